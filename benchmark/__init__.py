@@ -1,0 +1,1 @@
+"""Which image classifier is more robust, and is the difference real? See `benchmark.api`."""
