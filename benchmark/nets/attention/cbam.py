@@ -1,0 +1,21 @@
+"""Convolutional Block Attention Module (Woo et al., 2018)."""
+
+import torch
+from torch import Tensor, nn
+
+from benchmark.nets.attention.se import channel_mlp
+from benchmark.nets.layers import spatial_mean
+
+
+class ConvolutionalBlockAttention(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.mlp = channel_mlp(channels)
+        self.spatial = nn.Sequential(nn.Conv2d(2, 1, 7, padding=3, bias=False), nn.BatchNorm2d(1))
+
+    def forward(self, x: Tensor) -> Tensor:
+        peak = nn.functional.adaptive_max_pool2d(x, 1).flatten(1)
+        x = x * (self.mlp(spatial_mean(x)) + self.mlp(peak)).sigmoid()[:, :, None, None]
+        pixels = x.permute(0, 2, 3, 1)  # so that the gradients below come back channels-last
+        summary = torch.stack([pixels.max(3).values, pixels.sum(3) / x.shape[1]], 3)
+        return x * self.spatial(summary.permute(0, 3, 1, 2)).sigmoid()

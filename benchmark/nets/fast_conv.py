@@ -1,0 +1,70 @@
+"""The same convolution, computed in a shape that CPU kernels are good at."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+SMALL_MAP = 4  # positions; up to here most taps of a 3x3 kernel fall on padding
+GROUP_FLOOR = 16  # channels; narrower groups leave the vector units idle
+
+
+class FastConv2d(nn.Conv2d):
+    """Has nn.Conv2d's parameters and results. Made only by `use_fast_convs`.
+
+    Weights that need no gradient are taken to be final, and are rearranged only once.
+    """
+
+    padding: tuple[int, int]
+    rearranged: dict[object, Tensor]
+
+    def forward(self, x: Tensor) -> Tensor:
+        height, width = x.shape[2:]
+        if height * width <= SMALL_MAP and self.groups == 1 and self.kernel_size != (1, 1):
+            matrix = self._once((height, width), lambda: self._matrix(height, width))
+            rows, columns = matrix.shape[:2]
+            bias = None if self.bias is None else self.bias.repeat(rows * columns)
+            out = F.linear(x.permute(0, 2, 3, 1).flatten(1), matrix.flatten(0, 2), bias)
+            return out.unflatten(1, (rows, columns, -1)).permute(0, 3, 1, 2)
+        weight = self._once("groups", self._merged_groups)
+        groups = self.in_channels // weight.shape[1]
+        return F.conv2d(x, weight, self.bias, self.stride, self.padding, self.dilation, groups)
+
+    def _once(self, key: object, rearrange: Callable[[], Tensor]) -> Tensor:
+        if self.weight.requires_grad:
+            return rearrange()
+        if key not in self.rearranged:
+            self.rearranged[key] = rearrange()
+        return self.rearranged[key]
+
+    def _merged_groups(self) -> Tensor:
+        """Neighbouring narrow groups as one wider group with a block-diagonal kernel."""
+        outputs, inputs = self.out_channels // self.groups, self.in_channels // self.groups
+        merge = min(self.groups, GROUP_FLOOR // inputs)
+        if inputs == 1 or merge < 2 or self.groups % merge:  # depthwise has a kernel of its own
+            return self.weight
+        blocks = self.weight.reshape(-1, merge, outputs, 1, inputs, *self.kernel_size)
+        diagonal = torch.eye(merge).to(blocks)[:, None, :, None, None, None]
+        return (blocks * diagonal).reshape(self.out_channels, -1, *self.kernel_size)
+
+    def _matrix(self, height: int, width: int) -> Tensor:
+        """[output row, output column, output channel, input value]"""
+        taps = torch.einsum("yur,xvc->yxuvrc", self._taps(0, height), self._taps(1, width))
+        return torch.einsum("yxuvrc,oirc->yxouvi", taps, self.weight).flatten(3).contiguous()
+
+    def _taps(self, axis: int, size: int) -> Tensor:
+        """[output position, input position, tap]: 1 where that tap joins the two."""
+        offsets = torch.arange(self.kernel_size[axis]) * self.dilation[axis]
+        padding = self.padding[axis]
+        starts = torch.arange(-padding, size + padding - int(offsets[-1]), self.stride[axis])
+        reached = starts[:, None, None] + offsets
+        return (reached == torch.arange(size)[:, None]).to(self.weight)
+
+
+def use_fast_convs(model: nn.Module) -> None:
+    for module in model.modules():
+        zero_padded = type(module) is nn.Conv2d and module.padding_mode == "zeros"
+        if zero_padded and not isinstance(module.padding, str):
+            module.__class__ = FastConv2d
+            vars(module)["rearranged"] = {}
