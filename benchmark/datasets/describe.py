@@ -1,0 +1,105 @@
+"""Making the record of a user's test set from its path and a few options."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from benchmark.datasets.built_in import BUILT_IN
+from benchmark.datasets.catalog import Dataset, find_dataset, own_datasets, recorded_at
+from benchmark.datasets.own import OwnDataset
+from benchmark.datasets.own_images import OwnImages
+from benchmark.datasets.sources import Folder, Source, open_source
+from benchmark.errors import BenchError, look_up
+from benchmark.records import read_text
+from benchmark.workspace import Workspace
+
+
+def describe_dataset(
+    path: Path,
+    workspace: Workspace,
+    *,
+    name: str | None = None,
+    classes: str | Path | None = None,
+    resize: int | None = None,
+    crop: int | None = None,
+    interpolation: str = "bilinear",
+    channels: int | None = None,
+    like: str | None = None,
+) -> OwnDataset:
+    path = path.expanduser().resolve()
+    source = open_source(path)
+    original = look_up("dataset", like, BUILT_IN) if like else None
+    if original and original.class_names and classes is None and not _numbered(source.classes):
+        class_map, outputs = _listed(list(original.class_names))
+    else:
+        class_map, outputs = _class_map(source, classes, path)
+    inside = path.is_relative_to(workspace.root)
+    record = OwnDataset.checked(
+        {
+            "name": name or re.sub(r"[^\w.+-]+", "-", path.stem).strip(".+-"),
+            "path": (path.relative_to(workspace.root) if inside else path).as_posix(),
+            "channels": channels
+            or (original.shape[0] if original else 1 + 2 * source.has_colour()),
+            "resize": resize,
+            "crop": crop,
+            "interpolation": interpolation,
+            "like": like,
+            "outputs": original.classes if original else outputs,
+            "classes": class_map,
+        }
+    )
+    images = OwnImages(record, workspace.root, source)
+    for index in range(len(images)):  # a bad file should stop us now, not hours into a run
+        images.pixels(index, index + 1)
+    return record
+
+
+def known_or_new_dataset(
+    spec: str | Path, workspace: Workspace, data: str | Path | None, reading: Mapping[str, Any]
+) -> Dataset:
+    """A dataset by name or path. A new path is described, but not yet recorded."""
+    path, own = Path(spec).expanduser(), own_datasets(workspace)
+    is_name = spec in BUILT_IN or spec in own
+    if is_name and reading and not (spec in own and path.exists()):
+        raise BenchError(f"--{next(iter(reading))} applies to a test set given by its path.")
+    if reading or (path.exists() and not is_name and not recorded_at(path, workspace)):
+        return Dataset(describe_dataset(path, workspace, **reading), workspace)
+    return find_dataset(spec, workspace, data)
+
+
+def _class_map(
+    source: Source, classes: str | Path | None, path: Path
+) -> tuple[dict[str, int], int | None]:
+    """Each class's logit, and the number of logits where the choice implies one."""
+    names = source.all_classes if isinstance(source, Folder) else sorted(set(source.classes))
+    if classes is None:
+        classes = "numbers" if _numbered(names) else "sorted"
+        in_order = classes == "sorted" or list(map(int, names)) == list(range(len(names)))
+        if isinstance(source, Folder) and not in_order:
+            raise BenchError(
+                f"The classes of {path} ({', '.join(names[:5])}, ...) can map to logits in two "
+                "ways. Pass --classes numbers if each name is its logit, or --classes sorted for "
+                "alphabetical order, as in torchvision's ImageFolder."
+            )
+    if classes == "sorted":
+        return _listed(names)
+    if classes == "numbers":
+        if not _numbered(names):
+            raise BenchError(f"--classes numbers needs every class in {path} to be a number.")
+        return {name: int(name) for name in names}, None
+    lines = [line.strip() for line in read_text(Path(classes), "class list").rstrip().splitlines()]
+    if "" in lines or len(set(lines)) < len(lines):
+        raise BenchError(
+            f"The class list {classes} has an empty or repeated line. "
+            "It must name one class a line, in the order of the logits."
+        )
+    return _listed(lines)
+
+
+def _listed(names: list[str]) -> tuple[dict[str, int], int | None]:
+    return {name: logit for logit, name in enumerate(names)}, len(names)
+
+
+def _numbered(names: list[str]) -> bool:
+    return all(name.isdecimal() for name in names)
