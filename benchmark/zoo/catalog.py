@@ -1,0 +1,114 @@
+"""The models of a workspace: listing, adding and removing them, and choosing a baseline."""
+
+import contextlib
+from collections.abc import Mapping
+from pathlib import Path
+
+from benchmark.datasets.built_in import BUILT_IN
+from benchmark.datasets.catalog import Dataset
+from benchmark.errors import BenchError, look_up
+from benchmark.files import bytes_sha256, write_atomically
+from benchmark.records import checked_name
+from benchmark.workspace import SHIPPED_ROOT, Workspace
+from benchmark.zoo.cards import Card
+from benchmark.zoo.models import Model, code_folder
+
+Zoo = Mapping[str, Model]
+
+
+def read_zoo(workspace: Workspace) -> dict[str, Model]:
+    zoo: dict[str, Model] = {}
+    for path in workspace.files("models", ".toml"):
+        card = Card.read(path)
+        if card.name != path.stem:
+            raise BenchError(f"Bad card {path}: its name is '{card.name}'; make the two agree.")
+        if card.sha256 is None:
+            raise BenchError(f"Bad card {path}: sha256: this key is missing; add it.")
+        if card.name in zoo and card != zoo[card.name].card:
+            raise BenchError(f"Bad card {path}: a shipped model has that name; rename yours.")
+        root = path.parent.parent
+        shipped = root == SHIPPED_ROOT and workspace.ships("models", path.name)
+        zoo[card.name] = Model(card, root, shipped or card.name in zoo)
+    return dict(sorted(zoo.items(), key=lambda item: (item[1].card.dataset, item[0])))
+
+
+def require_free(name: str, workspace: Workspace) -> None:
+    # Case is ignored because many file systems ignore it.
+    taken = {path.stem.casefold() for path in workspace.files("models", ".toml")}
+    if checked_name(name).casefold() in taken:
+        raise BenchError(
+            f"The name '{name}' is taken. Choose another, or free it with `bench unregister`."
+        )
+
+
+def default_baseline(card: Card, zoo: Zoo, family: str) -> str:
+    """A matched plain model; else the dataset's reference; else the model itself.
+
+    `family` is the dataset, or the built-in one that it is like.
+    """
+    heads = [model for model in zoo.values() if model.card.baseline == model.name]
+    if matched := [model for model in heads if model.card.is_plain and card.matches(model.card)]:
+        return min(matched, key=lambda model: (not model.shipped, model.card.origin.seed or 0)).name
+    if card.is_plain and card.origin.recipe and not card.origin.recipe.get("adversary"):
+        return card.name
+    if family in BUILT_IN and (reference := BUILT_IN[family].reference) in zoo:
+        return str(reference)
+    peers = [model.card for model in heads if model.card.dataset == card.dataset]
+    return min(peers, key=lambda peer: peer.architecture != "resnet18", default=card).name
+
+
+def require_baseline(baseline: str, dataset: Dataset, zoo: Zoo) -> None:
+    if not dataset.suits(theirs := look_up("baseline", baseline, zoo).card.dataset):
+        raise BenchError(f"The baseline '{baseline}' is for {theirs}, not {dataset.name}.")
+
+
+def add_model(card: Card, weights: bytes, code: Mapping[str, bytes], workspace: Workspace) -> Card:
+    """Store the files, and the card last: a model exists only once it is whole."""
+    sha256 = bytes_sha256(weights)
+    with workspace.locked():
+        require_free(card.name, workspace)
+        target = workspace.root / "checkpoints" / f"{card.name}.safetensors"
+        if target.exists():  # may be the very file being registered, which is not ours to replace
+            target = target.with_name(f"{card.name}-{sha256[:12]}.safetensors")
+        fields = {"weights": target.name, "sha256": sha256, "code": sorted(code)}
+        card = Card.checked(card.plain() | fields)
+        folder = code_folder(workspace.root, card.name)
+        files = {target: weights} | {folder / name: text for name, text in code.items()}
+        try:
+            for path, content in files.items():
+                write_atomically(path, content)
+            card.write(workspace.root / "models" / f"{card.name}.toml")
+        except BenchError:
+            _delete(list(files), folder)
+            raise
+    return card
+
+
+def remove_model(name: str, workspace: Workspace) -> None:
+    """Outcomes stay, so named runs that hold the model still open."""
+    look_up("model", name, read_zoo(workspace))
+    with workspace.locked():
+        zoo = read_zoo(workspace)
+        model = look_up("model", name, zoo)
+        if model.shipped:
+            raise BenchError(f"'{name}' ships with bench; only your own models can be removed.")
+        others = [other for other in zoo.values() if other is not model]
+        if dependants := [other.name for other in others if other.card.baseline == name]:
+            raise BenchError(
+                f"'{name}' is the baseline of {', '.join(dependants)}. "
+                "Remove those first, or change `baseline` on their cards."
+            )
+        folder = code_folder(workspace.root, name)
+        files = [workspace.root / "models" / f"{name}.toml"]
+        files += [folder / file for file in model.card.code]
+        if all(other.weights_file != model.weights_file for other in others):
+            files.append(model.weights_file)
+        _delete(files, folder)
+
+
+def _delete(files: list[Path], code: Path) -> None:
+    for path in files:
+        path.unlink(missing_ok=True)
+    for folder in sorted([code, *code.rglob("*")], reverse=True):
+        with contextlib.suppress(OSError):  # only empty folders go
+            folder.rmdir()

@@ -1,0 +1,99 @@
+"""Importing a user's model file with its neighbours, apart from every other model's."""
+
+import importlib
+import importlib.util
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from benchmark.errors import BenchError, suggestion
+
+
+@contextmanager
+def importable(folder: Path) -> Iterator[dict[str, bytes]]:
+    """Put `folder` first on the import path. Afterwards the dict holds the files imported from it.
+
+    Those modules are then forgotten, since the next model may bring its own `layers.py`.
+    """
+    local = {path.stem for path in folder.iterdir() if _is_source(path)}
+    local -= {*sys.stdlib_module_names, "benchmark", "torch", "numpy", "__main__"}
+
+    def take_local_modules() -> dict[str, Any]:
+        names = [name for name in sys.modules if name.partition(".")[0] in local]
+        return {name: sys.modules.pop(name) for name in names}
+
+    hidden = take_local_modules()
+    imported: dict[str, bytes] = {}
+    sys.path.insert(0, str(folder))
+    importlib.invalidate_caches()
+    no_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    try:
+        with redirect_stdout(sys.stderr):  # results own standard output
+            yield imported
+    finally:
+        sys.dont_write_bytecode = no_bytecode
+        sys.path.remove(str(folder))
+        for name, module in take_local_modules().items():
+            path = Path(getattr(module, "__file__", None) or "")
+            if path.suffix == ".py" and path.is_relative_to(folder):
+                imported[path.relative_to(folder).as_posix()] = path.read_bytes()
+            elif path.name:  # an installed package that shares its name with a plain folder
+                sys.modules[name] = module
+        sys.modules.update(hidden)
+
+
+def _is_source(path: Path) -> bool:
+    return path.suffix == ".py" or (path.is_dir() and any(path.glob("*.py")))
+
+
+@contextmanager
+def unpacked(code: Mapping[str, bytes]) -> Iterator[Path]:
+    """Make stored files importable from a temporary folder: what was hashed is what runs."""
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, text in code.items():
+            path = Path(scratch) / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(text)
+        with importable(Path(scratch)):
+            yield Path(scratch)
+
+
+def find_callable(spec: str, folder: Path) -> Any:
+    """What `file.py:name` (in `folder`) or `package.module:name` refers to."""
+    where, _, attribute = spec.rpartition(":")
+    try:
+        if where.endswith(".py"):
+            # By location, so that a file named like a loaded module (`code.py`) is still found.
+            name = Path(where).stem
+            name = name if name.isidentifier() and name not in sys.modules else "bench_user_model"
+            found = importlib.util.spec_from_file_location(name, folder / where)
+            assert found and found.loader
+            module = sys.modules[name] = importlib.util.module_from_spec(found)
+            found.loader.exec_module(module)
+        else:
+            module = importlib.import_module(where)
+    except (Exception, SystemExit) as error:
+        relative = "relative import" in str(error)
+        hint = " Name it as package.module:callable, from the package's parent." if relative else ""
+        raise BenchError(f"Cannot import {where}: {type(error).__name__}: {error}.{hint}") from None
+    try:
+        return reduce(getattr, attribute.split("."), module)
+    except AttributeError:
+        names = [name for name, value in vars(module).items() if callable(value)]
+        raise BenchError(f"{where} has no '{attribute}'. {suggestion(attribute, names)}") from None
+
+
+def locate(spec: str) -> tuple[str, Path | None]:
+    """The spec as a card holds it, and the folder to copy from (none for an installed package)."""
+    where, _, attribute = spec.rpartition(":")
+    if where.endswith(".py"):
+        path = Path(where).expanduser().resolve()
+        if not path.is_file():
+            raise BenchError(f"The model file {where} does not exist.")
+        return f"{path.name}:{attribute}", path.parent
+    top = Path.cwd() / where.partition(".")[0]
+    return spec, Path.cwd() if top.with_suffix(".py").is_file() or top.is_dir() else None
