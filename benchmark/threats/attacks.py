@@ -1,0 +1,103 @@
+"""Each attack method as a call to the library that implements it."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torchattacks
+from torch import Tensor, nn
+
+from benchmark.errors import BenchError, import_extra, look_up, suggestion
+from benchmark.threats.methods import LIBRARY_PREFIX
+from benchmark.threats.threat import Stage
+
+Attack = Callable[[Tensor, Tensor], Tensor]  # (pixels, labels) -> perturbed pixels
+
+# These call the model once a step, on all rows in order, and use only the direction of each row's
+# cross-entropy gradient. That lets the evaluator drop fooled rows behind their back.
+FOLLOW_GRADIENT = {"pgd", "pgd-l2", "fgsm", "transfer"}
+
+
+@dataclass(frozen=True)
+class Call:
+    model: nn.Module
+    eps: float
+    seed: int
+    classes: int
+    settings: dict[str, Any]
+
+
+def _pgd(kind: type, call: Call) -> Any:
+    steps, reach = call.settings["steps"], call.settings["reach"]
+    return kind(
+        call.model, call.eps, reach * call.eps / steps, steps, call.settings["random_start"]
+    )
+
+
+def _apgd(call: Call) -> Any:
+    if call.settings["loss"] == "dlr" and call.classes < 4:
+        raise BenchError('APGD\'s DLR loss needs at least 4 classes. Use loss = "ce".')
+    return torchattacks.APGD(call.model, eps=call.eps, seed=call.seed, **call.settings)
+
+
+def _square(call: Call) -> Any:
+    norm, queries = call.settings["norm"], call.settings["queries"]
+    return torchattacks.Square(call.model, norm, call.eps, queries, seed=call.seed)
+
+
+def _autoattack(call: Call) -> Attack:
+    # Not torchattacks' AutoAttack, which takes 10 steps where the standard takes 100.
+    library = import_extra("pyautoattack", "autoattack")
+    if call.classes < 4:
+        raise BenchError("Standard AutoAttack needs at least 4 classes. Use --protocol strong.")
+    device = next(call.model.parameters()).device
+    attack = library.AutoAttack(
+        call.model, eps=call.eps, norm=call.settings["norm"], seed=call.seed, device=device
+    )
+    for targeted in (attack.apgd_targeted, attack.fab):
+        targeted.n_target_classes = min(targeted.n_target_classes, call.classes - 1)
+    return lambda x, y: attack.run_standard_evaluation(x, y, batch_size=len(x))[0]
+
+
+_BUILDERS: dict[str, Callable[[Call], Attack]] = {
+    "pgd": lambda call: _pgd(torchattacks.PGD, call),
+    "transfer": lambda call: _pgd(torchattacks.PGD, call),
+    "pgd-l2": lambda call: _pgd(torchattacks.PGDL2, call),
+    "fgsm": lambda call: torchattacks.FGSM(call.model, call.eps),
+    "apgd": _apgd,
+    "square": _square,
+    "autoattack": _autoattack,
+}
+
+
+def make_attack(stage: Stage, model: nn.Module, eps: float, *, seed: int, classes: int) -> Attack:
+    """`model` must be in eval mode, or torchattacks leaves all of it in training mode."""
+    seed %= 2**32
+    if stage.method in _BUILDERS:
+        return _BUILDERS[stage.method](Call(model, eps, seed, classes, stage.settings))
+    kind = _library_class(stage)
+    offered = {"eps": eps, "seed": seed, "n_classes": classes} | stage.settings
+    accepted = inspect.signature(kind).parameters
+    return kind(model, **{key: value for key, value in offered.items() if key in accepted})
+
+
+def require_available(stage: Stage) -> None:
+    """Refuse before any work what would otherwise fail for every model."""
+    if stage.method == "autoattack":
+        import_extra("pyautoattack", "autoattack")
+    elif stage.method.startswith(LIBRARY_PREFIX):
+        _library_class(stage)
+
+
+def _library_class(stage: Stage) -> Any:
+    classes = {
+        name: kind
+        for name, kind in vars(torchattacks).items()
+        if inspect.isclass(kind) and kind.__module__.startswith("torchattacks.attacks.")
+    }
+    kind = look_up("torchattacks class", stage.method.removeprefix(LIBRARY_PREFIX), classes)
+    known = {"norm", *inspect.signature(kind).parameters} - {"model", "eps"}
+    for key in stage.settings.keys() - known:
+        raise BenchError(f"{stage.method} has no setting '{key}'. {suggestion(key, known)}")
+    return kind

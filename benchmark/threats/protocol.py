@@ -1,0 +1,93 @@
+"""A protocol: named threats, and the one to rank by."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from benchmark.errors import BenchError, suggestion
+from benchmark.records import Name, Record
+from benchmark.threats.threat import Stage, Threat
+
+PROTOCOLS = Path(__file__).with_name("protocols")
+METRICS = ("rnae", "nae", "accuracy")
+_LEVEL_WORDS = ("eps", "epsilon", "sigma", "amount", "level")
+
+
+class Protocol(Record):
+    KIND = "protocol"
+
+    format: int = 1
+    rank_by: str | None = None  # default: the first threat
+    images: int | None = Field(default=None, ge=1, strict=True)
+    threats: dict[Name, dict[str, Any]] = Field(min_length=1, max_length=1000)
+
+    @model_validator(mode="after")
+    def _valid_for_every_dataset(self) -> Self:
+        for name, table in self.threats.items():
+            try:
+                for dataset in ["", *_levels_for(table)]:
+                    _threat(name, table, dataset)
+            except (BenchError, ValueError) as error:
+                cause = str(error).removeprefix("Bad threat: ").replace("stages.0: ", "")
+                raise ValueError(f"threats.{name}: {cause}") from None
+        try:
+            split_rank_by(self.ranking, self.threats)
+        except BenchError as error:
+            raise ValueError(f"rank_by: {error}") from None
+        return self
+
+    @property
+    def ranking(self) -> str:
+        return self.rank_by or next(iter(self.threats))
+
+    def for_dataset(self, dataset: str) -> dict[str, Threat]:
+        return {name: _threat(name, table, dataset) for name, table in self.threats.items()}
+
+
+def read_protocol(name: str | Path) -> tuple[str, Protocol]:
+    """The protocol and the name that boards show: a file keeps its suffix, to differ from ours."""
+    return Path(name).name, Protocol.built_in_or_file(name, PROTOCOLS)
+
+
+def split_rank_by(rank_by: str, threats: Iterable[str]) -> tuple[str, str]:
+    threat, _, metric = rank_by.partition(":")
+    if threat not in threats:
+        raise BenchError(f"There is no threat '{threat}' to rank by. {suggestion(threat, threats)}")
+    if metric and metric not in METRICS:
+        raise BenchError(f"Unknown metric '{metric}'. Choose from: {', '.join(METRICS)}.")
+    return threat, metric or "rnae"
+
+
+def _levels_for(table: Mapping[str, Any]) -> Mapping[str, Any]:
+    by_dataset = table.get("levels_for", {})
+    if not isinstance(by_dataset, Mapping):
+        raise ValueError('levels_for must be a table, as in levels_for.digits = ["8/255"]')
+    return by_dataset
+
+
+def _threat(name: str, table: Mapping[str, Any], dataset: str) -> Threat:
+    rest = {key: value for key, value in table.items() if key != "levels_for"}
+    slip = next((word for word in _LEVEL_WORDS if word in rest), None)
+    levels = _levels_for(table).get(dataset, rest.pop("levels", None))
+    fields = {"levels": rest.pop(slip) if slip else levels, "repeats": rest.pop("repeats", 1)}
+    if "worst_of" in rest:
+        stages = rest.pop("worst_of")
+        if rest or not isinstance(stages, list):
+            raise ValueError("worst_of is a list of methods, each with its own settings inside")
+    else:
+        stages = [{"method": name} | rest]
+    fields["stages"] = [_stage(stage) for stage in stages]
+    if fields["levels"] is None:
+        Stage.checked(fields["stages"][0] if stages else {})  # a misspelt key says more
+        raise ValueError("levels: this key is missing; add it")
+    threat = Threat.checked(fields)
+    if slip:
+        raise ValueError(f"'{slip}' is not a key; write levels = {list(threat.levels)}")
+    return threat
+
+
+def _stage(written: Any) -> dict[str, Any]:
+    settings = dict(written) if isinstance(written, Mapping) else {"method": written}
+    return {"method": settings.pop("method", None), "settings": settings}
