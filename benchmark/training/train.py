@@ -1,0 +1,130 @@
+"""Training models and adding them to the workspace."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import torch
+
+from benchmark.datasets.built_in import BUILT_IN
+from benchmark.datasets.catalog import Dataset
+from benchmark.datasets.images import ArrayImages
+from benchmark.errors import BenchError, look_up
+from benchmark.files import bytes_sha256, fingerprint, seed_from
+from benchmark.hardware import choose_device, seeded
+from benchmark.messages import say
+from benchmark.nets.architectures import ARCHITECTURES
+from benchmark.nets.classifier import Classifier
+from benchmark.selection import select
+from benchmark.training.loop import fit
+from benchmark.training.recipe import RECIPES, Recipe
+from benchmark.workspace import Workspace
+from benchmark.zoo.accuracy import clean_accuracy
+from benchmark.zoo.building import Blueprint, gather
+from benchmark.zoo.cards import Card, Normalization
+from benchmark.zoo.catalog import add_model, default_baseline, read_zoo, require_free
+from benchmark.zoo.loading import load, serialise
+from benchmark.zoo.models import PackedModel
+
+
+def train(
+    architectures: str | Sequence[str],
+    *,
+    recipe: str | Path | None = None,
+    dataset: str = "cifar10",
+    seeds: Sequence[int] = (0,),
+    epochs: int | None = None,
+    name: str | None = None,
+    attention: str | None = None,
+    data: str | Path | None = None,
+    device: str | None = None,
+    workspace: str | Path | None = None,
+) -> list[Card]:
+    """Train each architecture with each seed. Skips finished models, and resumes the rest."""
+    place, hardware = Workspace(workspace), choose_device(device)
+    built_in = look_up("dataset for training", dataset, BUILT_IN)
+    steps = Recipe.built_in_or_file(recipe or built_in.recipe, RECIPES)
+    if epochs is not None:
+        steps = Recipe.checked(steps.plain() | {"epochs": epochs})
+    arguments = {"width": steps.width, "stem": steps.stem}
+    arguments |= {"classes": built_in.classes, "channels": built_in.shape[0]}
+    arguments |= {"attention": attention} if attention else {}
+    # Plain models first: they are the baselines of the rest.
+    chosen = sorted(select("architecture", architectures, ARCHITECTURES), key=lambda a: "-" in a)
+    if not seeds or min(seeds) < 0:
+        raise BenchError("Seeds are whole numbers from 0 up.")
+    jobs = [(gather(arch, arguments), seed) for arch in chosen for seed in dict.fromkeys(seeds)]
+    if name and len(jobs) > 1:
+        raise BenchError(f"--name names one model, but this would train {len(jobs)}.")
+
+    cards = [_draft(blueprint, steps, seed, dataset, name) for blueprint, seed in jobs]
+    zoo = read_zoo(place)
+    pending = []
+    for card, (blueprint, _) in zip(cards, jobs, strict=True):
+        known = zoo.get(card.name)
+        if known and _purpose(known.card, known.code) == _purpose(card, blueprint.code):
+            say(f"{card.name} is already trained.")
+        else:
+            require_free(card.name, place)
+            pending.append((card, blueprint))
+    if pending:
+        test = Dataset(dataset, place, data)
+        images = built_in.open(test.data, True)
+        for card, blueprint in pending:
+            with place.locked(f"training-{card.name}", wait=False):
+                _train_one(card, blueprint, images, test, hardware, place)
+    zoo = read_zoo(place)
+    return [zoo[card.name].card for card in cards]
+
+
+def _draft(blueprint: Blueprint, recipe: Recipe, seed: int, dataset: str, name: str | None) -> Card:
+    own_module = blueprint.arguments.get("attention", "").rpartition(":")[2].lower()
+    prefix = "" if dataset == "cifar10" else dataset
+    parts = (prefix, blueprint.architecture, own_module, recipe.name, f"s{seed}")
+    name = name or "-".join(filter(None, parts))
+    return Card.checked(
+        {
+            "name": name,
+            "dataset": dataset,
+            "architecture": blueprint.architecture,
+            "arguments": blueprint.arguments,
+            "depends_on": blueprint.depends_on,
+            "baseline": name,
+            "normalization": Normalization.named(BUILT_IN[dataset].normalization),
+            "origin": {"seed": seed, "recipe": recipe.plain()},
+        }
+    )
+
+
+def _purpose(card: Card, code: Mapping[str, bytes]) -> str:
+    """A hash of what was asked for, so that other settings never resume this training."""
+    files = {name: bytes_sha256(text) for name, text in code.items()}
+    origin = card.origin
+    return fingerprint(
+        card.dataset, card.architecture, card.arguments, files, origin.seed, origin.recipe
+    )
+
+
+def _train_one(
+    card: Card,
+    blueprint: Blueprint,
+    images: ArrayImages,
+    test: Dataset,
+    device: torch.device,
+    workspace: Workspace,
+) -> None:
+    seed, recipe = card.origin.seed or 0, Recipe.checked(card.origin.recipe)
+    state_file = workspace.root / ".bench" / f"{card.name}-{_purpose(card, blueprint.code)[:16]}.pt"
+    with seeded(seed_from(seed, "init"), torch.device("cpu")):
+        network = blueprint.build()
+    model = Classifier(network, card.normalization.mean, card.normalization.std)
+    fit(model, images, recipe, name=card.name, seed=seed, device=device, state_file=state_file)
+
+    weights = serialise(network.half().state_dict())
+    rounded = load(PackedModel(card, "", weights, dict(blueprint.code)))
+    accuracy = clean_accuracy(rounded, test.images, test.size, device)
+    origin = card.origin.model_copy(update={"clean_accuracy": accuracy, "clean_images": test.size})
+    baseline = default_baseline(card, read_zoo(workspace), card.dataset)
+    card = card.model_copy(update={"origin": origin, "baseline": baseline})
+    add_model(card, weights, blueprint.code, workspace)
+    state_file.unlink()
+    say(f"{card.name}: {accuracy:.2%} clean accuracy; baseline {baseline}.")
