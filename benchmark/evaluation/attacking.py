@@ -1,0 +1,85 @@
+"""Running an attack threat on a block of images: level by level, on the survivors only."""
+
+import math
+from collections.abc import Callable, Mapping
+
+import torch
+from torch import Tensor
+
+from benchmark.evaluation.live_rows import LiveRows
+from benchmark.evaluation.subject import Subject
+from benchmark.evaluation.verdicts import Verdicts
+from benchmark.files import seed_from
+from benchmark.hardware import seeded
+from benchmark.threats.attacks import FOLLOW_GRADIENT, make_attack
+from benchmark.threats.methods import LIBRARY_PREFIX
+from benchmark.threats.threat import Stage, Threat
+
+# Pixel values that one call of an attack holds: 1,024 CIFAR images on a CPU.
+POOL_VALUES = {"cpu": 3 * 2**20, "cuda": 3 * 2**22}
+
+# torchattacks' DeepFool stalls a rounding error short of the boundary on most images, which would
+# pass for robustness at any level. So a user's library attack is also tried a little further on.
+OVERSHOOT = 1.02
+
+# (level's index, images, repeats, examples)
+OnFooled = Callable[[int, Tensor, Tensor, Tensor], None]
+
+
+def survivors(
+    subject: Subject,
+    threat: Threat,
+    pixels: Tensor,
+    labels: Tensor,
+    clean: Tensor,
+    *,
+    seed: int,
+    sources: Mapping[str, Subject] | None = None,
+    on_fooled: OnFooled | None = None,
+) -> Tensor:
+    """[image, level, repeat]: right when clean, and not fooled at this level or a lower one."""
+    alive = clean[:, None].repeat(1, threat.repeats)
+    pool_rows = max(subject.batch, POOL_VALUES[subject.device.type] // pixels[0].numel())
+    by_level = []
+    for level, eps in enumerate(threat.values):
+        for index, stage in enumerate(threat.stages):
+            source = (sources or {}).get(stage.settings.get("source", ""))
+            stage_seed = seed_from(seed, level, index)
+            # Image by image, from one stream: the first images draw the same starts in any block.
+            pairs = alive.nonzero()
+            pools = math.ceil(len(pairs) / pool_rows)
+            with seeded(stage_seed, subject.device):
+                for pool in pairs.tensor_split(pools) if pools else ():
+                    images, repeats = pool.unbind(1)
+                    verdicts = Verdicts(subject, pixels[images], labels[images], eps, stage.scale)
+                    attack_pool(stage, verdicts, seed_from(stage_seed, pool[0].tolist()), source)
+                    fooled = verdicts.fooled
+                    alive[images[fooled], repeats[fooled]] = False
+                    if on_fooled:
+                        on_fooled(level, images[fooled], repeats[fooled], verdicts.examples[fooled])
+        by_level.append(alive.clone())
+    return torch.stack(by_level, 1)
+
+
+def attack_pool(stage: Stage, verdicts: Verdicts, seed: int, source: Subject | None = None) -> None:
+    """Attack every row, and leave the result in `verdicts`. `source` stands in under transfer."""
+    subject, pixels, labels = verdicts.subject, verdicts.pixels, verdicts.labels
+    steps = stage.settings.get("steps", 1)
+
+    def run(model: torch.nn.Module, rows: slice) -> Tensor:
+        row_seed = seed_from(seed, rows.start)
+        attack = make_attack(stage, model, verdicts.eps, seed=row_seed, classes=subject.classes)
+        return attack(pixels[rows], labels[rows]).detach()
+
+    if stage.method not in FOLLOW_GRADIENT:
+        parts = subject.in_batches(len(labels), lambda rows: run(subject.precise_searcher, rows))
+        last = torch.cat(parts)
+    elif source:
+        last = run(LiveRows(source, labels, steps, None), slice(None))
+    else:
+        last = run(LiveRows(subject, labels, steps, verdicts), slice(None))
+    standing = verdicts.standing()
+    verdicts.judge(standing, last[standing])
+    if stage.method.startswith(LIBRARY_PREFIX):
+        rows = verdicts.standing()
+        verdicts.judge(rows, torch.lerp(pixels[rows], last[rows], OVERSHOOT).clamp_(0, 1))

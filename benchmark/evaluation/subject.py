@@ -1,0 +1,97 @@
+"""A model ready to be measured: the float32 original that judges, and the copies that search."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+from benchmark.errors import BenchError
+from benchmark.evaluation.calibration import Calibrated, calibrate
+from benchmark.evaluation.fast_copy import fast_copy
+from benchmark.hardware import batch_rows, has_bfloat16, seeded
+from benchmark.nets.classifier import Classifier, require_finite
+
+T = TypeVar("T")
+PROBE_IMAGES = 32
+BATCH_SIZES = 32
+
+
+class Subject:
+    def __init__(self, model: Classifier, pixels: Tensor, labels: Tensor, *, fast: bool) -> None:
+        """The sample is the same for every unit, so that every unit is searched in the same way."""
+        self.device = pixels.device
+        self.original = model.to(self.device)
+        self.batch = batch_rows(self.original, pixels[:2])
+        self.fast = fast
+        self._probe = (pixels[:PROBE_IMAGES], labels[:PROBE_IMAGES])
+        scores = self.scores(self._probe[0])
+        self.classes = scores.shape[1]
+        self.require_classes(labels)
+        self.calibrated = calibrate(self.original, scores)
+
+    @cached_property
+    def searcher(self) -> Calibrated:
+        """The quickest model with the original's gradients."""
+        return self._copy([torch.bfloat16] * has_bfloat16(self.device) + [torch.float32])
+
+    @cached_property
+    def precise_searcher(self) -> Calibrated:
+        """For attacks that decide for themselves when an image is fooled."""
+        return self._copy([torch.float32])
+
+    @property
+    def searches_coarsely(self) -> bool:
+        return getattr(self.searcher.model, "dtype", None) == torch.bfloat16
+
+    def _copy(self, dtypes: list[torch.dtype]) -> Calibrated:
+        if not self.fast:
+            return self.calibrated
+        pixels, labels = (part[: self.batch] for part in self._probe)
+        with seeded(0, self.device):  # made on first use, so it must not move the attack's draws
+            return fast_copy(self.calibrated, dtypes, pixels, labels)
+
+    def require_classes(self, labels: Tensor) -> None:
+        if self.classes <= max(1, int(labels.max())):
+            raise BenchError(
+                f"The model gives {self.classes} scores an image, too few for the label "
+                f"{max(1, int(labels.max()))}. It needs one score per class."
+            )
+
+    def scores(self, pixels: Tensor) -> Tensor:
+        def score(rows: slice) -> Tensor:
+            return self.original(self.rounded_up(pixels[rows]))[: rows.stop - rows.start]
+
+        with torch.no_grad():
+            return require_finite(torch.cat(self.in_batches(len(pixels), score)))
+
+    def correct(self, pixels: Tensor, labels: Tensor) -> Tensor:
+        return self.scores(pixels).argmax(1) == labels
+
+    def rounded_up(self, rows: Tensor) -> Tensor:
+        """Repeat the last row up to one of a few sizes: kernels are compiled anew for each size."""
+        missing = -len(rows) % max(1, self.batch // BATCH_SIZES)
+        return torch.cat([rows, rows[-1:].expand(missing, *rows.shape[1:])]) if missing else rows
+
+    def in_batches(self, count: int, work: Callable[[slice], T]) -> list[T]:
+        """Do `work` on batches of even size. Running out of memory halves the batch for good."""
+        results, start = [], 0
+        while start < count:
+            batches_left = -(-(count - start) // self.batch)
+            size = -(-(count - start) // batches_left)
+            try:
+                results.append(work(slice(start, start + size)))
+                start += size
+            except (RuntimeError, MemoryError) as error:
+                if not _is_out_of_memory(error):
+                    raise
+                if size == 1:
+                    raise BenchError("Out of memory on a single image. Free some memory.") from None
+                self.batch = size // 2
+        return results
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    on_cpu = "can't allocate memory" in str(error) or "not enough memory" in str(error)
+    return on_cpu or isinstance(error, torch.OutOfMemoryError | MemoryError)

@@ -1,0 +1,242 @@
+from pathlib import Path
+
+import numpy as np
+import pyautoattack
+import pytest
+import torch
+import torchattacks
+from small_models import Wrapped, digits, subject_of, threat, trained_net
+from torch import nn
+
+from benchmark import api
+from benchmark.errors import BenchError
+from benchmark.evaluation import attacking, checks, live_rows
+from benchmark.evaluation.attacking import survivors
+from benchmark.evaluation.gradients import ascent
+from benchmark.evaluation.verdicts import Verdicts
+from benchmark.threats.levels import LINF
+from benchmark.threats.methods import METHODS
+
+
+def robust(net, pixels, labels, fast=True, **table):
+    """[image, level, repeat]"""
+    subject = subject_of(net, pixels, labels, fast)
+    clean, sources = subject.correct(pixels, labels), {"baseline": subject}
+    return survivors(subject, threat(**table), pixels, labels, clean, seed=0, sources=sources)
+
+
+def linear_problem(seed, low=0.0, high=1.0):
+    torch.manual_seed(seed)
+    net = nn.Sequential(nn.Flatten(), nn.Linear(192, 2)).requires_grad_(False)
+    pixels = torch.empty(1500, 3, 8, 8).uniform_(low, high)
+    net[1].weight *= 20
+    net[1].bias.copy_(-net[1].weight.sum(1) / 2)
+    labels = net(pixels).argmax(1) ^ (torch.rand(1500) < 0.1)
+    weight, bias = (part.double() for part in net[1].parameters())
+    sign = (2 * labels - 1)[:, None]
+    return net, pixels, labels, sign * (weight[1] - weight[0]), sign[:, 0] * (bias[1] - bias[0])
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("method", ["pgd", "fgsm"])
+def test_a_linear_model_gets_its_closed_form_accuracy(seed, method):
+    net, pixels, labels, weight, bias = linear_problem(seed)
+    levels = ["0.5/255", "1/255", "2/255", "8/255"]
+    got = robust(net, pixels, labels, method=method, levels=levels)
+    for level, eps in enumerate([0.5 / 255, 1 / 255, 2 / 255, 8 / 255]):
+        worst = (pixels.flatten(1).double() - eps * weight.sign()).clamp(0, 1)
+        exact = (worst * weight).sum(1) + bias > 0
+        assert 0.05 < exact.float().mean() < 0.9
+        assert torch.equal(got[:, level, 0], exact)
+
+
+def test_l2_pgd_gets_the_closed_form_accuracy():
+    net, pixels, labels, weight, bias = linear_problem(0, 0.2, 0.8)
+    distance = ((pixels.flatten(1) * weight).sum(1) + bias) / weight.norm(dim=1)
+    got = robust(net, pixels, labels, method="pgd-l2", levels=[0.1], random_start=False)
+    assert torch.equal(got[:, 0, 0], distance > 0.1)
+
+
+@pytest.mark.parametrize("steps_between_verdicts", [1, 5])
+def test_pgd_is_as_strong_as_torchattacks_called_plainly(monkeypatch, steps_between_verdicts):
+    monkeypatch.setitem(live_rows.STEPS_BETWEEN_VERDICTS, "cpu", steps_between_verdicts)
+    net, (pixels, labels), eps = trained_net(), digits(), 24 / 255
+    examples = torchattacks.PGD(net, eps, 2.5 * eps / 20, 20, False)(pixels, labels)
+    plain = net(examples).argmax(1) == labels
+    ours = robust(net, pixels, labels, method="pgd", levels=[eps], random_start=False)[:, 0, 0]
+    assert 0.1 < plain.float().mean() < 0.9
+    assert ours.float().mean() <= plain.float().mean() + 0.003
+    assert (ours != plain).float().mean() < 0.01
+
+
+def test_our_gradient_points_where_cross_entropys_does():
+    net, (pixels, labels) = trained_net().double(), digits()
+    pixels = pixels[:50].double().requires_grad_()
+    (plain,) = torch.autograd.grad(nn.functional.cross_entropy(net(pixels), labels[:50]), pixels)
+    ours, _ = ascent(net, pixels, labels[:50])
+    assert nn.functional.cosine_similarity(ours.flatten(1), 1e9 * plain.flatten(1)).min() > 0.99999
+
+
+@pytest.mark.parametrize("method", [name for name, m in METHODS.items() if m.is_attack])
+def test_every_attack_fools_some_images_and_never_revives_one(method):
+    net, (pixels, labels) = trained_net(), (part[:12] for part in digits())
+    cheap = {"square": {"queries": 100}, "apgd": {"steps": 10}}.get(method, {})
+    levels = {"pgd-l2": [0.5, 3], "autoattack": [0.4]}.get(method, [0.08, 0.4])
+    got = robust(net, pixels, labels, method=method, levels=levels, repeats=2, **cheap)
+    clean = net(pixels).argmax(1) == labels
+    assert (got[:, 0] <= clean[:, None]).all() and (got[:, -1] <= got[:, 0]).all()
+    assert got[:, -1].float().mean() < 0.3
+
+
+def test_autoattack_agrees_with_the_library_called_directly():
+    net, (pixels, labels) = trained_net(), (part[:20] for part in digits())
+    direct = pyautoattack.AutoAttack(net, eps=0.1, seed=0).run_standard_evaluation(pixels, labels)
+    expected = int((net(direct[0]).argmax(1) == labels).sum())
+    assert 0 < expected < 20
+    assert abs(robust(net, pixels, labels, method="autoattack", levels=[0.1]).sum() - expected) <= 1
+
+
+def test_an_unbounded_attack_counts_only_within_the_level():
+    net, (pixels, labels) = trained_net(), (part[:30] for part in digits())
+    stalled = torchattacks.DeepFool(net, steps=10)(pixels, labels)
+    assert (net(stalled).argmax(1) == labels).sum() > 10  # just short of the boundary
+    examples = (pixels + 1.02 * (stalled - pixels)).clamp(0, 1)
+    fooled, distance = net(examples).argmax(1) != labels, (examples - pixels).abs().amax((1, 2, 3))
+    table = {"method": "torchattacks:DeepFool", "levels": [0.001, 0.25], "steps": 10}
+    got = robust(net, pixels, labels, **table)
+    for level, eps in enumerate(table["levels"]):
+        assert torch.equal(got[:, level, 0], ~(fooled & (distance <= eps)))
+    assert 0 < got[:, 1].sum() < got[:, 0].sum()
+
+
+def test_each_stage_of_a_worst_case_gets_only_the_survivors(monkeypatch):
+    net, (pixels, labels) = trained_net(), digits()
+    alone = robust(net, pixels, labels, method="fgsm", levels=[0.1])
+    sizes, attack_pool = [], attacking.attack_pool
+
+    def watched(stage, verdicts, *rest):
+        sizes.append(len(verdicts.labels))
+        attack_pool(stage, verdicts, *rest)
+
+    monkeypatch.setattr(attacking, "attack_pool", watched)
+    both = robust(net, pixels, labels, worst_of=["fgsm", "pgd"], levels=[0.1])
+    assert sizes[1] == alone.sum() and (both <= alone).all() and both.sum() < alone.sum()
+
+
+@pytest.mark.parametrize("bad", [0.5 + 0.11, 1.01, -0.01, float("nan")])
+def test_an_invalid_example_does_not_count(bad):
+    always_wrong = Wrapped(nn.Flatten(), after=lambda x: x[:, :2] * 0 + torch.tensor([0.0, 9.0]))
+    start = {1.01: 1.0, -0.01: 0.0}.get(bad, 0.5)
+    pixels, labels = torch.full((2, 1, 2, 2), start), torch.zeros(2, dtype=torch.long)
+    verdicts = Verdicts(subject_of(always_wrong, pixels, labels), pixels, labels, 0.1, LINF)
+    candidates = pixels.clone()
+    candidates[0, 0, 1, 1] = bad
+    verdicts.judge(torch.arange(2), candidates)
+    assert verdicts.fooled.tolist() == [False, True]
+
+
+def test_a_fast_copy_that_lies_cannot_fool_an_image():
+    net, (pixels, labels) = trained_net(), digits()
+    subject = subject_of(net, pixels, labels)
+    subject.searcher = subject.calibrated.around(Wrapped(net, after=lambda logits: -logits))
+    clean = subject.correct(pixels, labels)
+    got = survivors(subject, threat(method="pgd", levels=[1e-5]), pixels, labels, clean, seed=0)
+    assert torch.equal(got[:, 0, 0], clean)
+
+
+def branching(x):
+    return x if x.sum() >= 0 else -x
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda net: Wrapped(net, before=branching),
+        lambda net: Wrapped(net, before=lambda x: x.float()),
+        lambda net: Wrapped(
+            net,
+            before=lambda x: (x.expand(-1, 2, 8, 8) * 1).view(-1, 128)[:, :64].view(-1, 1, 8, 8),
+        ),
+        lambda net: Wrapped(net, before=lambda x: (x + 1000) - 1000),
+    ],
+    ids=["untraceable", "float32 only", "no channels-last", "ruined by bfloat16"],
+)
+def test_a_model_takes_the_speed_steps_that_it_can(wrap):
+    pixels, labels = digits()
+    table = {"method": "pgd", "levels": [0.1], "random_start": False}
+    plain = robust(trained_net(), pixels, labels, fast=False, **table)
+    assert (robust(wrap(trained_net()), pixels, labels, **table) != plain).float().mean() < 0.01
+
+
+def test_running_out_of_memory_halves_the_batch_and_goes_on():
+    def small_memory(x):
+        if len(x) > 40:
+            raise torch.OutOfMemoryError
+        return x
+
+    pixels, labels = digits()
+    table = {"method": "pgd", "levels": [0.1], "fast": False}
+    got = robust(Wrapped(trained_net(), before=small_memory), pixels, labels, **table)
+    assert torch.equal(got, robust(trained_net(), pixels, labels, **table))
+
+
+def test_when_art_beats_the_fast_copy_the_model_is_redone_without_it(bench, monkeypatch):
+    bench.register()
+    honest = bench.quick("mine")["models"][0]["threats"]["pgd"]["accuracy"]
+
+    def misleading(original, *_):
+        return original.around(Wrapped(original.model, before=lambda x: 2 * x.detach() - x))
+
+    monkeypatch.setattr("benchmark.evaluation.subject.fast_copy", misleading)
+    model = bench.quick("mine", "--fresh")["models"][0]
+    assert model["rank"] == 1 and not model["checks"]["fast_copy"]
+    assert model["threats"]["pgd"]["accuracy"] == pytest.approx(honest, abs=0.01)
+
+
+def test_when_art_still_disagrees_the_model_is_unranked_and_the_run_fails(bench, monkeypatch):
+    bench.register()
+    monkeypatch.setattr(checks, "fooled_by_art", lambda *_: 4)
+    assert "cross-check failed" in bench.error("run --models mine --protocol quick.toml")
+    assert bench.json("leaderboard")["boards"][0]["models"][0]["rank"] is None
+
+
+def test_saved_examples_are_lossless_valid_and_account_for_every_loss(bench):
+    bench.register()
+    bench.quick("mine")
+    model = bench.quick("mine", "--save-examples out")["models"][0]
+    saved, (pixels, labels) = np.load("out/digits/mine/pgd/0-599.npz"), digits()
+    examples, index = torch.from_numpy(saved["images"]), saved["index"]
+    assert examples.dtype == torch.float32 and (saved["labels"] == labels[index].numpy()).all()
+    assert ((examples - pixels[index]).abs().amax((1, 2, 3)).numpy() <= saved["eps"] + 1e-6).all()
+    assert (trained_net()(examples).argmax(1) != labels[index]).all()
+    assert len(index) == round(
+        599 * (model["clean"] - model["threats"]["pgd"]["accuracy"]["32/255"])
+    )
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ('method = "torchattacks:Deepfool"', "Did you mean 'DeepFool'"),
+        ('method = "torchattacks:DeepFool"\nstep = 3', "Did you mean 'steps'"),
+    ],
+)
+def test_a_library_attack_is_checked_before_any_work(table, message):
+    Path("bad.toml").write_text(f"[threats.x]\nlevels = [0.1]\n{table}")
+    with pytest.raises(BenchError, match=message):
+        api.run("digits-resnet18", protocol="bad.toml")
+    assert not Path("results").exists()
+
+
+def test_the_transfer_matrix_matches_torchattacks_called_plainly(bench):
+    bench.register("a")
+    bench.register("b", seed=1)
+    matrix = bench.json("transfer --models a,b --eps 24/255")["accuracy"]
+    nets, (pixels, labels), eps = {"a": trained_net(0), "b": trained_net(1)}, digits(), 24 / 255
+    for source, net in nets.items():
+        examples = torchattacks.PGD(net, eps, 2.5 * eps / 20, 20)(pixels, labels)
+        for target, judge in nets.items():
+            plain = float((judge(examples).argmax(1) == labels).float().mean())
+            assert matrix[source][target] == pytest.approx(plain, abs=0.015)
+    assert matrix["a"]["b"] > matrix["b"]["b"] + 0.05
+    assert bench.json("leaderboard")["boards"][0]["run"] == "zoo"

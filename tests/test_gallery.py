@@ -1,0 +1,98 @@
+"""Models that only look robust. Each is measured like its honest twin, or left unranked."""
+
+import os
+
+import pytest
+import torch
+from small_models import Wrapped, trained_net
+from torch import nn
+
+from benchmark import api
+from benchmark.workspace import Workspace
+from benchmark.zoo.catalog import read_zoo
+from benchmark.zoo.loading import load
+
+
+class BatchStatistics(Wrapped):
+    def train(self, mode=True):
+        return super().train(True)
+
+
+def bent(x):
+    """The same values, with the gradient of a rapid wave added."""
+    wave = torch.sin(1e5 * x + torch.arange(x[0].numel()).view(x[0].shape))
+    return x + (wave - wave.detach())
+
+
+MEASURED = {
+    "huge": lambda net: Wrapped(net, after=lambda z: z * 1e4),
+    "tiny": lambda net: Wrapped(net, after=lambda z: z * 1e-4),
+    "softmax": lambda net: Wrapped(net, after=lambda z: z.softmax(1)),
+    "log-softmax": lambda net: Wrapped(net, after=lambda z: z.log_softmax(1)),
+    "softmax-twice": lambda net: Wrapped(net, after=lambda z: z.softmax(1).softmax(1)),
+}
+UNRANKED = {
+    "rounded": (lambda net: Wrapped(net, before=lambda x: (x * 255).round() / 255), "is zero"),
+    "detached": (lambda net: Wrapped(net, before=torch.Tensor.detach), "is zero"),
+    "saturated": (lambda net: Wrapped(net, after=lambda z: (z * 1e4).softmax(1)), "is zero"),
+    "nan": (lambda net: Wrapped(net, before=lambda x: x + (0 * x).sqrt()), "not finite"),
+    "bent": (lambda net: Wrapped(net, before=bent), "do not use its gradient"),
+    "noisy": (
+        lambda net: Wrapped(net, before=lambda x: x + 0.02 * torch.randn_like(x)),
+        "between calls",
+    ),
+    "batch": (BatchStatistics, "rest of its batch"),
+}
+
+
+@pytest.fixture(params=["digits", "cifar10"])
+def setting(request):
+    if request.param == "digits":
+        return trained_net, {"dataset": "digits", "normalize": "none"}
+    if not os.environ.get("BENCH_SLOW"):
+        pytest.skip("takes several minutes: set BENCH_SLOW=1")
+    options = {"data": request.getfixturevalue("cifar"), "normalize": "none", "images": 200}
+    return lambda: load(read_zoo(Workspace())["resnet18"].pack()), options
+
+
+def levels(board, threat):
+    return [column for column in board if column.startswith(f"{threat}:") and "/" in column]
+
+
+def test_the_gallery_under_default_settings(setting):
+    make, options = setting
+    gallery = {name: wrap(make()) for name, wrap in MEASURED.items()}
+    gallery |= {name: wrap(make()) for name, (wrap, _) in UNRANKED.items()}
+    board = api.run({"twin": make(), **gallery}, baseline="twin", **options).set_index("name")
+    assert board.loc["twin", "notes"] == ""
+    for name in MEASURED:
+        assert board["rank"].notna()[name], board.loc[name, "notes"]
+        for level in levels(board, "pgd"):
+            assert abs(board.loc[name, level] - board.loc["twin", level]) <= 0.02, (name, level)
+    for name, (_, reason) in UNRANKED.items():
+        assert board["rank"].isna()[name] and board.loc[name, "pgd:verdict"] == "unsure", name
+        assert reason in board.loc[name, "notes"] and "`bench run" in board.loc[name, "notes"]
+
+
+def test_strong_sees_through_masking(setting):
+    make, options = setting
+    models = {name: UNRANKED[name][0](make()) for name in ("rounded", "detached")}
+    options = options | {"images": 100, "protocol": "strong", "baseline": "twin"}
+    board = api.run({"twin": make(), **models}, **options).set_index("name")
+    top = levels(board, "strong")[-1]
+    for name in models:
+        assert abs(board.loc[name, top] - board.loc["twin", top]) <= 0.05
+        assert board.loc[name, "rank"] > board.loc["twin", "rank"]
+
+
+def test_a_backwards_gradient_fails_the_unbounded_attack():
+    backwards = Wrapped(trained_net(), before=lambda x: 2 * x.detach() - x)
+    options = {"dataset": "digits", "normalize": "none", "protocol": "quick.toml"}
+    board = api.run({"twin": trained_net(), "m": backwards}, baseline="twin", **options)
+    assert "no limit on the change fails" in board.set_index("name").loc["m", "notes"]
+
+
+def test_dropout_in_a_module_left_in_training_mode_is_no_alarm():
+    model = nn.Sequential(nn.Dropout(0.5), trained_net()).train()
+    options = {"dataset": "digits", "normalize": "none", "protocol": "quick.toml"}
+    assert api.run(model, baseline="model", **options)["rank"].tolist() == [1]
