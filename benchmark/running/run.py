@@ -1,0 +1,97 @@
+"""A whole run: plan, measure what is missing, and save the manifest."""
+
+import datetime
+
+from benchmark.errors import BenchError
+from benchmark.messages import say
+from benchmark.running.plan import DatasetPlan, ModelPlan, make_plans
+from benchmark.running.request import Request
+from benchmark.store.runs import (
+    LATEST,
+    Entry,
+    Run,
+    Section,
+    Series,
+    existing_run,
+    name_taken,
+    save_run,
+)
+
+
+def perform(request: Request) -> Run:
+    """A model that fails is recorded in the run with its error; the others go on."""
+    earlier = existing_run(request.workspace, request.name) if request.name else None
+    plans = make_plans(request)
+    busy = [plan for plan in plans if any(map(plan.needs_checks, plan.models.values()))]
+    kept = None if request.replace else earlier
+    if kept and (busy or manifest(request, plans).substance() != kept.substance()):
+        raise BenchError(name_taken(kept.name))
+    if busy:
+        _measure(request, busy)
+    run = manifest(request, plans)
+    if all(entry.error for section in run.sections for entry in section.entries):
+        raise BenchError("\n".join(run.failures))
+    for section in run.sections:
+        say(
+            f"{section.dataset}: {section.measured_units} units measured now, "
+            f"{section.reused_units} reused from the store."
+        )
+    return save_run(request.workspace, run, request.name, replace=request.replace)
+
+
+def _measure(request: Request, plans: list[DatasetPlan]) -> None:
+    # Imported here so that a run with nothing to measure never loads torch.
+    from benchmark.running.executors import open_executor
+    from benchmark.running.measuring import Measurement
+    from benchmark.threats.attacks import require_available
+
+    for plan in plans:  # what would stop the run stops it before any work
+        plan.dataset.images.pixels(0, 1)
+        for threat in plan.threats.values():
+            for stage in threat.stages:
+                require_available(stage)
+    request.workspace.require_writable()
+    with open_executor(request) as executor:
+        for plan in plans:
+            Measurement(plan, executor).run()
+
+
+def manifest(request: Request, plans: list[DatasetPlan]) -> Run:
+    protocol_name, protocol = request.named_protocol
+    return Run(
+        name=request.name or LATEST,
+        created=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+        protocol=protocol_name,
+        rank_by=request.rank_by or protocol.ranking,
+        seed=request.seed,
+        sections=tuple(map(_section, plans)),
+    )
+
+
+def _section(plan: DatasetPlan) -> Section:
+    models = [plan.models[name] for name in sorted(plan.models)]
+    measured = sum(model.measured for model in models)
+    held = sum(len(files) for model in models for files in model.files.values())
+    return Section(
+        dataset=plan.dataset.name,
+        data=plan.dataset.sha256,
+        images=plan.images,
+        classes=plan.dataset.classes,
+        measured_units=measured,
+        reused_units=held - measured,
+        threats=plan.threats,
+        entries=tuple(map(_entry, models)),
+    )
+
+
+def _entry(plan: ModelPlan) -> Entry:
+    entry = Entry(name=plan.model.name, baseline=plan.baseline, card=plan.model.card)
+    if plan.error:
+        return entry.model_copy(update={"error": plan.error})
+    outcomes = {
+        threat: Series(key=plan.keys[threat], files=tuple(files[start] for start in sorted(files)))
+        for threat, files in plan.files.items()
+    }
+    return entry.model_copy(
+        update={"identity": plan.model.identity, "outcomes": outcomes, "checks": plan.checks}
+    )

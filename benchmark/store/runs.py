@@ -1,0 +1,142 @@
+"""A run: a small manifest that names its outcome files by content, and so keeps its numbers."""
+
+import datetime
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from benchmark.errors import BenchError, suggestion
+from benchmark.evaluation.results import Checks
+from benchmark.records import Name, Record, checked_name
+from benchmark.store.outcomes import FILE_NAME
+from benchmark.threats.threat import Threat
+from benchmark.workspace import Workspace
+from benchmark.zoo.cards import Card
+
+FOLDER = "results/runs"
+LATEST, ZOO = "latest", "zoo"
+TRANSFER = "transfer"  # the protocol of a transfer matrix, and its default name
+
+
+class Series(Record):
+    """One model's outcomes under one threat, block by block."""
+
+    key: str = Field(pattern="^[0-9a-f]{24}$")
+    files: tuple[Annotated[str, Field(pattern=FILE_NAME)], ...] = Field(min_length=1)
+
+
+class Printed(Record):
+    """Accuracies with no per-image outcomes behind them."""
+
+    clean: float
+    threats: dict[str, tuple[float, ...]]
+
+
+class Entry(Record):
+    name: Name
+    baseline: Name
+    card: Card | None = None
+    identity: str | None = None
+    outcomes: dict[str, Series] = {}
+    printed: Printed | None = None
+    checks: Checks | None = None
+    error: str | None = None
+
+
+class Section(Record):
+    """All of a run that concerns one dataset."""
+
+    dataset: Name
+    data: str  # the test set's hash
+    images: int = Field(ge=1)
+    classes: int
+    reused_units: int = 0
+    measured_units: int = 0
+    threats: dict[Name, Threat]
+    entries: tuple[Entry, ...]
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        for entry in self.entries:
+            held = entry.printed.threats if entry.printed else entry.outcomes
+            if not entry.error and held.keys() != self.threats.keys():
+                raise ValueError(f"{entry.name} lacks outcomes for some of the threats")
+        return self
+
+
+class Run(Record):
+    KIND = "run"
+
+    format: int = 1
+    name: Name
+    created: str
+    protocol: str
+    rank_by: str
+    seed: int
+    sections: tuple[Section, ...]
+
+    @property
+    def failures(self) -> list[str]:
+        """Why not everything asked for was done."""
+        entries = [entry for section in self.sections for entry in section.entries]
+        return [f"{entry.name}: {entry.error}" for entry in entries if entry.error] + [
+            f"{entry.name}: the cross-check failed: {finding.reason}."
+            for entry in entries
+            for finding in (entry.checks.findings if entry.checks else ())
+            if finding.check == "art"
+        ]
+
+    def substance(self) -> object:
+        """What decides the run's numbers."""
+        return self.rank_by, [
+            (section.images, entry.name, entry.baseline, entry.outcomes)
+            for section in self.sections
+            for entry in section.entries
+        ]
+
+
+def run_names(workspace: Workspace) -> list[str]:
+    return list(dict.fromkeys(path.stem for path in workspace.files(FOLDER, ".json")))
+
+
+def read_run(workspace: Workspace, name: str | None = None) -> Run:
+    """By default the newest, or the shipped zoo's until there is one."""
+    names = run_names(workspace)
+    name = name or (LATEST if LATEST in names else ZOO)
+    if name not in names:
+        hint = "Make one with `bench run`." if name == LATEST else suggestion(name, names)
+        raise BenchError(f"There is no run '{name}' in {workspace.root}. {hint}")
+    return Run.read(workspace.find(f"{FOLDER}/{name}.json"))
+
+
+def existing_run(workspace: Workspace, name: str) -> Run | None:
+    """The user's run that holds this name, if any. Raises if the name is not theirs to use."""
+    folded = checked_name(name).casefold()
+    if folded in (LATEST, ZOO) or workspace.ships(FOLDER, f"{folded}.json"):
+        raise BenchError(f"The run name '{name}' is reserved. Choose another --name.")
+    same = [known for known in run_names(workspace) if known.casefold() == folded]
+    return read_run(workspace, same[0]) if same else None
+
+
+def name_taken(name: str) -> str:
+    return (
+        f"The run '{name}' exists and keeps its numbers. Choose another --name, or add --replace."
+    )
+
+
+def save_run(workspace: Workspace, run: Run, name: str | None, *, replace: bool) -> Run:
+    """Store the run under `name`, or else under the time, and as `latest`."""
+    with workspace.locked():
+        earlier = existing_run(workspace, name) if name and not replace else None
+        clash = earlier is not None and earlier.substance() != run.substance()
+        if clash or not name:  # on a clash, another process took the name while we measured
+            stamp = f"{datetime.datetime.now(datetime.UTC):%Y%m%d-%H%M%S}"
+            twins = sum(known.startswith(stamp) for known in run_names(workspace))
+            run = run.model_copy(update={"name": f"{stamp}-{twins + 1}" if twins else stamp})
+        if clash or not earlier:
+            run.write(workspace.root / FOLDER / f"{run.name}.json")
+        if run.protocol != TRANSFER:
+            run.write(workspace.root / FOLDER / f"{LATEST}.json")
+    if clash:
+        raise BenchError(f"{name_taken(str(name))} This one is saved as '{run.name}'.")
+    return run
