@@ -1,0 +1,68 @@
+"""Each model's error rates under each threat, on the real images and on every resample."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from benchmark.evaluation.results import Outcomes
+from benchmark.leaderboard.bootstrap import Draws, ratio, resampled_sums
+from benchmark.store.outcomes import Damaged, read_series
+from benchmark.store.runs import Printed, Section
+from benchmark.workspace import Workspace
+
+Key = tuple[str, str]  # model, threat
+
+
+@dataclass(frozen=True)
+class Errors:
+    accuracy: list[float]  # by level
+    clean: Draws  # the error rate on clean images
+    threatened: Draws  # the error rate, averaged over levels and repeats
+    added: Draws  # the second minus the first
+
+    def nae(self, baseline: "Errors") -> Draws:
+        return ratio(self.threatened, baseline.threatened)
+
+    def rnae(self, baseline: "Errors") -> Draws:
+        return ratio(self.added, baseline.added)
+
+
+def errors_of(outcomes: Mapping[Key, Outcomes]) -> dict[Key, Errors]:
+    """All outcomes must be on the same images."""
+    if not outcomes:
+        return {}
+    wrong = [(~each.clean, (~each.correct).sum((1, 2))) for each in outcomes.values()]
+    sums = resampled_sums(np.array(wrong, dtype=np.float64).reshape(2 * len(wrong), -1))
+    errors = {}
+    for (key, each), clean, threatened in zip(outcomes.items(), sums[::2], sums[1::2], strict=True):
+        images, cells = len(each.clean), each.correct[0].size
+        errors[key] = Errors(
+            accuracy=each.correct.mean((0, 2)).tolist(),
+            clean=clean / images,
+            threatened=threatened / (images * cells),
+            added=(threatened - cells * clean) / (images * cells),
+        )
+    return errors
+
+
+def section_errors(workspace: Workspace, section: Section, images: int) -> dict[Key, Errors]:
+    outcomes, printed = {}, {}
+    for entry in section.entries:
+        for threat, series in entry.outcomes.items():
+            try:
+                outcomes[entry.name, threat] = read_series(
+                    workspace, series.key, series.files, images
+                )
+            except Damaged as damage:
+                raise Damaged(f"{damage} `bench run` measures {entry.name} again.") from None
+        for threat in entry.printed.threats if entry.printed else ():
+            assert entry.printed
+            printed[entry.name, threat] = _printed_errors(entry.printed, threat)
+    return errors_of(outcomes) | printed
+
+
+def _printed_errors(printed: Printed, threat: str) -> Errors:
+    accuracy = list(printed.threats[threat])
+    clean, threatened = np.array([1 - printed.clean]), np.array([1 - np.mean(accuracy)])
+    return Errors(accuracy, clean, threatened, threatened - clean)

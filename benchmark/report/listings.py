@@ -1,0 +1,106 @@
+"""Plain lists: models, runs, planned work and the transfer matrix."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from benchmark.report.formats import Output, Table, percent
+from benchmark.store.runs import LATEST, read_run, run_names
+from benchmark.workspace import Workspace
+from benchmark.zoo.catalog import read_zoo
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Records = list[dict[str, Any]]
+
+
+def _listing(key: str, records: Records, tables: Callable[[], list[Table]]) -> Output:
+    def frame() -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(records)
+
+    return Output(tables, frame, lambda: {key: records})
+
+
+def models_output(workspace: Workspace) -> Output:
+    records: Records = [
+        {
+            **model.card.model_dump(include={"name", "dataset", "architecture", "baseline"}),
+            "clean": model.card.origin.clean_accuracy,
+            "shipped": model.shipped,
+            "description": model.card.description,
+        }
+        for model in read_zoo(workspace).values()
+    ]
+
+    def tables() -> list[Table]:
+        header = ["model", "dataset", "architecture", "baseline", "clean", "owner"]
+        rows = [
+            [
+                r["name"],
+                r["dataset"],
+                r["architecture"],
+                r["baseline"],
+                percent(r["clean"], ".2f"),
+                "shipped" if r["shipped"] else "yours",
+            ]
+            for r in records
+        ]
+        notes = [f"{r['name']}: {r['description']}" for r in records if r["description"]]
+        return [Table("Models", header, rows, notes)]
+
+    return _listing("models", records, tables)
+
+
+def runs_output(workspace: Workspace) -> Output:
+    runs = [read_run(workspace, name) for name in run_names(workspace) if name != LATEST]
+    records: Records = [
+        {
+            "name": run.name,
+            "created": run.created,
+            "protocol": run.protocol,
+            "dataset": section.dataset,
+            "images": section.images,
+            "models": len(section.entries),
+        }
+        for run in sorted(runs, key=lambda run: run.created)
+        for section in run.sections
+    ]
+    return _listing("runs", records, lambda: [_as_is("Runs", records)])
+
+
+def work_output(records: Records) -> Output:
+    def tables() -> list[Table]:
+        errors = {f"{r['model']}: {r['error']}": None for r in records if r["error"]}
+        shown = [{key: r[key] for key in r if key != "error"} for r in records if not r["error"]]
+        return [_as_is("Units of work: one model, one threat, one block of images", shown, *errors)]
+
+    return _listing("work", records, tables)
+
+
+def _as_is(title: str, records: Records, *notes: str) -> Table:
+    header = [key.replace("_", " ") for key in (records[0] if records else ())]
+    return Table(title, header, [list(map(str, record.values())) for record in records], [*notes])
+
+
+def transfer_title(matrix: "pd.DataFrame") -> str:
+    return (
+        f"Each target's accuracy (%) on PGD examples made on each source, "
+        f"at {matrix.attrs['level']}, on {matrix.attrs['images']:,} images"
+    )
+
+
+def transfer_output(matrix: "pd.DataFrame") -> Output:
+    def tables() -> list[Table]:
+        # Targets go by their row's number: names are too wide for a matrix.
+        numbers = [str(at + 1) for at in range(len(matrix))]
+        rows = [
+            [number, str(source), *map(percent, values)]
+            for number, source, values in zip(numbers, matrix.index, matrix.to_numpy(), strict=True)
+        ]
+        return [Table(transfer_title(matrix), ["#", "source, by target", *numbers], rows)]
+
+    return Output(
+        tables, matrix.reset_index, lambda: matrix.attrs | {"accuracy": matrix.to_dict("index")}
+    )
