@@ -1,0 +1,80 @@
+"""The `bench` command: it parses, calls the library and renders."""
+
+import functools
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from benchmark.cli import managing, measuring, options, viewing
+from benchmark.errors import BenchError
+from benchmark.messages import say
+
+app = typer.Typer(
+    help="Which image classifier is more robust, and is the difference real?",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _with_short_errors(command: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(command)
+    def guarded(**arguments: Any) -> None:
+        try:
+            command(**arguments)
+        except BenchError as error:
+            say(f"Error: {error}")
+            raise typer.Exit(1) from None
+        except BrokenPipeError:
+            raise  # typer ends quietly, as a pipe into `head` expects
+        except OSError as error:
+            say(f"Error: {error}")
+            raise typer.Exit(1) from None
+        except KeyboardInterrupt:
+            say("Stopped. Finished work is kept: run the same command, without --fresh, to go on.")
+            raise typer.Exit(130) from None
+
+    return guarded
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"rnae-bench {version('rnae-bench')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    context: typer.Context,
+    workspace: options.WorkspaceOption = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    if workspace:
+        context.default_map = {str(context.invoked_subcommand): {"workspace": workspace}}
+
+
+for _command in (
+    measuring.run,
+    viewing.leaderboard,
+    viewing.compare,
+    viewing.report,
+    managing.register,
+    managing.unregister,
+    managing.add_dataset,
+    measuring.train,
+    measuring.transfer,
+    managing.models,
+    managing.runs,
+):
+    app.command()(_with_short_errors(_command))
+
+
+def main() -> None:
+    app()

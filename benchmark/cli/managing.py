@@ -1,0 +1,125 @@
+"""The commands that add, list and remove what a workspace holds."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from benchmark.cli import options as o
+from benchmark.messages import say
+from benchmark.workspace import Workspace
+
+
+def register(
+    file: Annotated[str, Argument(help="A safetensors or torch.save file, or timm:NAME.")],
+    name: Annotated[str, Option(help="What to call the model.")],
+    arch: Annotated[
+        str,
+        Option(
+            help="One of ours (resnet18-se), file.py:callable, package.module:callable, "
+            "torchvision:NAME or timm:NAME."
+        ),
+    ],
+    arch_arg: Annotated[
+        list[str] | None, Option(help="KEY=VALUE for the callable. Repeatable.")
+    ] = None,
+    dataset: Annotated[
+        str, Option(help="A dataset's name, a folder of class folders, or an .npz.")
+    ] = "cifar10",
+    baseline: Annotated[str | None, Option(help="Default: the dataset's plain ResNet-18.")] = None,
+    normalize: Annotated[
+        str | None, Option(help="none, cifar10, cifar10-alt, cifar100, imagenet, half or mnist.")
+    ] = None,
+    mean: Annotated[str | None, Option(help="R,G,B on pixels in [0, 1].")] = None,
+    std: Annotated[str | None, Option(help="R,G,B on pixels in [0, 1].")] = None,
+    key: Annotated[str | None, Option(help="Which weights, if the file has several sets.")] = None,
+    output: Annotated[
+        str | None, Option(help="Which part of a tuple or dict has the scores.")
+    ] = None,
+    description: Annotated[str, Option(help="A line for the card and the report.")] = "",
+    force: Annotated[bool, Option("--force", help="Accept a model that is near chance.")] = False,
+    classes: o.Classes = None,
+    resize: o.Resize = None,
+    crop: o.Crop = None,
+    interpolation: o.Interpolation = None,
+    channels: o.Channels = None,
+    data: o.Data = None,
+    device: o.Device = None,
+    workspace: o.WorkspaceOption = None,
+) -> None:
+    """Check a checkpoint and add it to the workspace."""
+    from benchmark import api
+
+    reading = o.given(classes=classes, resize=resize, crop=crop)
+    card = api.register(
+        file,
+        name=name,
+        arch=arch,
+        arch_args=o.key_values(arch_arg or []),
+        key=key,
+        dataset=dataset,
+        reading=reading | o.given(interpolation=interpolation, channels=channels),
+        normalize=normalize,
+        mean=o.comma_list("--mean", mean, float) if mean else None,
+        std=o.comma_list("--std", std, float) if std else None,
+        data=data,
+        workspace=workspace,
+        baseline=baseline,
+        output=output,
+        description=description,
+        force=force,
+        device=device,
+    )
+    against = "its own baseline" if card.baseline == card.name else f"reference {card.baseline}"
+    say(
+        f"Registered {card.name}: {card.origin.clean_accuracy:.2%} clean accuracy on "
+        f"{card.origin.clean_images:,} {card.dataset} images; {against}."
+    )
+    if card.depends_on:
+        say(f"It needs the package '{card.depends_on}' wherever it is run.")
+    say(f"Rank it with: bench run --models {card.name}")
+
+
+def unregister(name: Annotated[str, Argument()], workspace: o.WorkspaceOption = None) -> None:
+    """Remove one of your models. Runs that hold it still open."""
+    from benchmark.zoo.catalog import remove_model
+
+    remove_model(name, Workspace(workspace))
+    say(f"Removed {name}.")
+
+
+def add_dataset(
+    path: Annotated[Path, Argument(help="A folder of class folders, or an .npz.")],
+    name: Annotated[str | None, Option(help="Default: the folder's or file's name.")] = None,
+    like: Annotated[
+        str | None, Option(help="A built-in dataset whose models should run on this one.")
+    ] = None,
+    classes: o.Classes = None,
+    resize: o.Resize = None,
+    crop: o.Crop = None,
+    interpolation: o.Interpolation = None,
+    channels: o.Channels = None,
+    workspace: o.WorkspaceOption = None,
+) -> None:
+    """Record a test set of your own, with its class order and resizing."""
+    from benchmark import api
+
+    reading = o.given(name=name, like=like, classes=classes, resize=resize, crop=crop)
+    reading |= o.given(interpolation=interpolation, channels=channels)
+    record = api.add_dataset(path, workspace=workspace, **reading)
+    first = ", ".join(f"{name} = {logit}" for name, logit in list(record.classes.items())[:3])
+    say(f"Added {record.name}, with {len(record.classes)} classes ({first}, ...).")
+
+
+def models(form: o.FormatOption = o.Format.table, workspace: o.WorkspaceOption = None) -> None:
+    """List the shipped models and your own."""
+    from benchmark.report.listings import models_output
+
+    o.show(models_output(Workspace(workspace)), form)
+
+
+def runs(form: o.FormatOption = o.Format.table, workspace: o.WorkspaceOption = None) -> None:
+    """List the stored runs."""
+    from benchmark.report.listings import runs_output
+
+    o.show(runs_output(Workspace(workspace)), form)

@@ -1,0 +1,57 @@
+"""The shipped zoo against its stored outcomes."""
+
+import numpy as np
+import pytest
+
+from benchmark.datasets.catalog import find_dataset
+from benchmark.evaluation.tasks import Block, Evaluator
+from benchmark.hardware import choose_device
+from benchmark.store.outcomes import read_series
+from benchmark.store.runs import read_run
+from benchmark.workspace import SHIPPED_ROOT, Workspace
+from benchmark.zoo.accuracy import clean_accuracy
+from benchmark.zoo.catalog import read_zoo
+from benchmark.zoo.loading import load
+
+SHIPPED = {
+    name: model for name, model in read_zoo(Workspace(SHIPPED_ROOT)).items() if model.shipped
+}
+SAMPLE = 40
+
+
+def of(dataset):
+    return [name for name, model in SHIPPED.items() if model.card.dataset == dataset]
+
+
+def test_the_zoo_run_holds_every_cifar_model_with_no_alarm(bench):
+    (board,) = bench.json("leaderboard")["boards"]
+    assert (board["run"], board["images"]) == ("zoo", 10_000)
+    assert sorted(model["name"] for model in board["models"]) == sorted(of("cifar10"))
+    for model in board["models"]:
+        assert model["rank"] and model["checks"]["cross_check"] and not model["checks"]["findings"]
+        card = SHIPPED[model["name"]].card
+        assert model["clean"] == pytest.approx(card.origin.clean_accuracy, abs=2e-4)
+
+
+@pytest.mark.parametrize("name", of("digits"))
+def test_a_digits_model_has_its_recorded_accuracy(workspace, name):
+    images, model = find_dataset("digits", workspace).images, SHIPPED[name]
+    accuracy = clean_accuracy(load(model.pack()), images, len(images), choose_device())
+    assert accuracy == model.card.origin.clean_accuracy
+
+
+@pytest.mark.parametrize("name", of("cifar10"))
+def test_a_sample_measured_again_matches_the_store_image_by_image(cifar, workspace, name):
+    images = find_dataset("cifar10", workspace, cifar).images
+    block = Block("", 0, images.pixels(0, SAMPLE), images.labels[:SAMPLE])
+    (section,) = read_run(workspace, "zoo").sections
+    (entry,) = [entry for entry in section.entries if entry.name == name]
+    assert entry.identity == SHIPPED[name].identity
+    evaluator, model = Evaluator(choose_device()), SHIPPED[name].pack()
+    for title, threat in section.threats.items():
+        series = entry.outcomes[title]
+        stored = read_series(workspace, series.key, series.files[:1], SAMPLE)
+        again = evaluator.measure(model, block, block, threat, {}, 0, True, False)
+        assert (again.labels == stored.labels).all() and (again.clean == stored.clean).all()
+        # Other hardware rounds differently, which can tip an image that an attack barely fools.
+        assert np.mean(again.correct != stored.correct) <= (0.02 if threat.is_attack else 0)
