@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from benchmark.errors import BenchError
 
 # device: (most activation values in a batch, most images)
-BATCH_BUDGET = {"cpu": (2**26 + 2**25, 512), "cuda": (2**30, 4096)}
+BATCH_BUDGET = {"cpu": (2**27 + 2**26, 512), "cuda": (2**30, 4096)}
 
 
 def choose_device(name: str | None = None) -> torch.device:

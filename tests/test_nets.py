@@ -83,9 +83,19 @@ def test_a_fast_convolution_is_the_same_convolution(seed):
         groups,
         bias=pick([True, False]),
     ).double()
+    assert_same_when_fast(plain, pick([1, 2, 5]), pick([1, 2]))
+
+
+@pytest.mark.parametrize("kernel", [3, 5, 7])
+@pytest.mark.parametrize("size", [(8, 12), (7, 8)])
+def test_a_fast_stem_is_the_same_stem(kernel, size):
+    assert_same_when_fast(nn.Conv2d(3, 5, kernel, 2, kernel // 2).double(), *size)
+
+
+def assert_same_when_fast(plain, height, width):
     fast = copy.deepcopy(plain)
     use_fast_convs(fast)
-    x = torch.randn(3, plain.in_channels, pick([1, 2, 5]), pick([1, 2])).double().requires_grad_()
+    x = torch.randn(3, plain.in_channels, height, width).double().requires_grad_()
     results = [
         (conv(x), *torch.autograd.grad(conv(x).square().sum(), (x, conv.weight)))
         for conv in (plain, fast)

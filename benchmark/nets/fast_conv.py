@@ -27,9 +27,20 @@ class FastConv2d(nn.Conv2d):
             bias = None if self.bias is None else self.bias.repeat(rows * columns)
             out = F.linear(x.permute(0, 2, 3, 1).flatten(1), matrix.flatten(0, 2), bias)
             return out.unflatten(1, (rows, columns, -1)).permute(0, 3, 1, 2)
+        if x.requires_grad and self._is_imagenet_stem() and height % 2 == width % 2 == 0:
+            return self._on_pixel_quads(x)
         weight = self._once("groups", self._merged_groups)
         groups = self.in_channels // weight.shape[1]
         return F.conv2d(x, weight, self.bias, self.stride, self.padding, self.dilation, groups)
+
+    def _is_imagenet_stem(self) -> bool:
+        shape = (self.kernel_size, self.stride, self.padding, self.dilation, self.groups)
+        return self.in_channels <= 4 and shape == ((7, 7), (2, 2), (3, 3), (1, 1), 1)
+
+    def _on_pixel_quads(self, x: Tensor) -> Tensor:
+        """Stride 1 on 2x2 pixels taken as channels: the gradient into 3 channels is very slow."""
+        weight = self._once("quads", lambda: _quads(F.pad(self.weight, (1, 0, 1, 0))))
+        return F.conv2d(F.pad(_quads(x), (2, 1, 2, 1)), weight, self.bias)
 
     def _once(self, key: object, rearrange: Callable[[], Tensor]) -> Tensor:
         if self.weight.requires_grad:
@@ -60,6 +71,12 @@ class FastConv2d(nn.Conv2d):
         starts = torch.arange(-padding, size + padding - int(offsets[-1]), self.stride[axis])
         reached = starts[:, None, None] + offsets
         return (reached == torch.arange(size)[:, None]).to(self.weight)
+
+
+def _quads(x: Tensor) -> Tensor:
+    """[n, c, h, w] to [n, 4c, h/2, w/2], channels-last."""
+    pairs = x.permute(0, 2, 3, 1).unflatten(2, (-1, 2)).unflatten(1, (-1, 2))
+    return pairs.transpose(2, 3).flatten(3).permute(0, 3, 1, 2)
 
 
 def use_fast_convs(model: nn.Module) -> None:
