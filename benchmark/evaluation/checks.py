@@ -112,7 +112,7 @@ def _masking(
         yield Finding(check="unbounded", reason=reason)
     rest = _standing(subject, TRANSFER, *robust, eps, baseline) if baseline else robust
     rest = _standing(subject, SQUARE, *rest, eps)
-    if (beaten := len(robust[1]) - len(rest[1])) > CLEAR_MARGIN * sample:
+    if (beaten := len(robust[1]) - len(rest[1])) > max(2, CLEAR_MARGIN * sample):
         reason = (
             f"attacks that do not use its gradient fool {beaten} of {sample} images "
             f"that PGD does not, at {_label(eps)}"

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -88,7 +89,7 @@ def rank_section(
     frame = pd.DataFrame(rows)
     frame["rank"] = frame.groupby("baseline")["key"].rank(method="min").astype("Int64")
     frame = frame.sort_values(["baseline", "rank", "name"]).drop(columns="key")
-    notes = _board_notes(section, errors, images, threat, metric)
+    notes = _board_notes(section, groups, errors, images, threat, metric)
     return Board(run, section, images, rank_by, frame.reset_index(drop=True), errors, notes)
 
 
@@ -153,14 +154,26 @@ def _row(
 
 
 def _board_notes(
-    section: Section, errors: dict[Key, Errors], images: int, ranking: str, metric: str
+    section: Section,
+    groups: dict[str, list[Entry]],
+    errors: dict[Key, Errors],
+    images: int,
+    ranking: str,
+    metric: str,
 ) -> list[str]:
     notes = []
-    for name, threat in section.threats.items():
-        sound = [errors[e.name, name] for e in section.entries if rules.is_sound(e, threat)]
-        by_ratio = name == ranking and metric == "rnae"
-        if note := saturation_note(name, threat, sound, section.classes, ranks_by_ratio=by_ratio):
-            notes.append(note)
+    for (baseline, members), (name, threat) in product(groups.items(), section.threats.items()):
+        names = {baseline, *(member.name for member in members)}
+        sound = [e.name for e in section.entries if e.name in names and rules.is_sound(e, threat)]
+        note = saturation_note(
+            name,
+            threat,
+            [errors[model, name] for model in sound],
+            section.classes,
+            ranks_by_ratio=name == ranking and metric == "rnae",
+        )
+        if note:
+            notes.append(note if len(groups) == 1 else f"Against {baseline}: {note}")
     if any(entry.printed for entry in section.entries):
         notes.append("The study's printed accuracies: no per-image data, so no intervals.")
     elif images < FEWEST_IMAGES:

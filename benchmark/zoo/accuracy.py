@@ -4,11 +4,12 @@ import torch
 from torch import nn
 
 from benchmark.datasets.images import Images
-from benchmark.hardware import batch_rows, exact_float32
+from benchmark.hardware import batch_rows, exact_float32, keep_freed_memory
 from benchmark.nets.classifier import require_finite
 
 
 def clean_accuracy(model: nn.Module, images: Images, count: int, device: torch.device) -> float:
+    keep_freed_memory()
     right = 0
     with exact_float32(), torch.no_grad():
         rows = batch_rows(model.to(device), torch.from_numpy(images.pixels(0, 2)).to(device))

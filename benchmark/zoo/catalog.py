@@ -49,7 +49,7 @@ def default_baseline(card: Card, zoo: Zoo, family: str) -> str:
     heads = [model for model in zoo.values() if model.card.baseline == model.name]
     if matched := [model for model in heads if model.card.is_plain and card.matches(model.card)]:
         return min(matched, key=lambda model: (not model.shipped, model.card.origin.seed or 0)).name
-    if card.is_plain and card.origin.recipe and not card.origin.recipe.get("adversary"):
+    if card.is_plain and card.origin.recipe:
         return card.name
     if family in BUILT_IN and (reference := BUILT_IN[family].reference) in zoo:
         return str(reference)

@@ -3,6 +3,9 @@
 import numpy as np
 import torch
 import torchattacks
+import torchvision
+from skimage.util import random_noise
+from torchvision import transforms
 
 from benchmark.datasets.catalog import find_dataset
 from benchmark.workspace import Workspace
@@ -10,12 +13,12 @@ from benchmark.zoo.catalog import read_zoo
 from benchmark.zoo.loading import load
 
 
-def shipped_model(name, workspace=None):
-    """The float32 network as it was defined, with its normalisation inside."""
+def float32_model(name, workspace=None):
+    """The network as it was defined, with its normalisation inside."""
     return load(read_zoo(Workspace(workspace))[name].pack()).requires_grad_(True)
 
 
-def test_images(count):
+def first_images(count):
     images = find_dataset("cifar10", Workspace()).images
     return torch.from_numpy(images.pixels(0, count)), torch.from_numpy(images.labels[:count])
 
@@ -26,13 +29,63 @@ def accuracy(model, pixels, labels, batch=128):
     return float((predictions == labels).float().mean())
 
 
-def plain_pgd(model, pixels, labels, threat, batch=128):
+def torchattacks_pgd(model, pixels, labels, eps, steps, reach, batch):
+    attack = torchattacks.PGD(model, eps, reach * eps / steps, steps, random_start=True)
+    batches = zip(pixels.split(batch), labels.split(batch), strict=True)
+    return torch.cat([attack(x, y) for x, y in batches])
+
+
+def art_pgd(model, pixels, labels, eps, steps, reach, batch):
+    from art.attacks.evasion import ProjectedGradientDescent
+    from art.estimators.classification import PyTorchClassifier
+
+    loss, shape = torch.nn.CrossEntropyLoss(), tuple(pixels.shape[1:])
+    classifier = PyTorchClassifier(model, loss, shape, 10, clip_values=(0, 1), device_type="cpu")
+    attack = ProjectedGradientDescent(
+        classifier,
+        eps=eps,
+        eps_step=reach * eps / steps,
+        max_iter=steps,
+        num_random_init=1,
+        batch_size=batch,
+        verbose=False,
+    )
+    return torch.from_numpy(attack.generate(pixels.numpy(), np.eye(10)[labels.numpy()]))
+
+
+def under_pgd(model, pixels, labels, threat, batch=128, library=torchattacks_pgd):
     """Accuracy at each level, averaged over the repeats."""
     steps, reach = (threat.stages[0].settings[key] for key in ("steps", "reach"))
 
     def once(eps):
-        attack = torchattacks.PGD(model, eps, reach * eps / steps, steps, random_start=True)
-        batches = zip(pixels.split(batch), labels.split(batch), strict=True)
-        return accuracy(model, torch.cat([attack(x, y) for x, y in batches]), labels, batch)
+        examples = library(model, pixels, labels, eps, steps, reach, batch)
+        return accuracy(model, examples, labels, batch)
 
     return [np.mean([once(eps) for _ in range(threat.repeats)]) for eps in threat.values]
+
+
+def under_noise(model, pixels, labels, threat):
+    def noisy(level):
+        if threat.stages[0].method == "gaussian":
+            return random_noise(pixels.numpy(), "gaussian", var=(level / 255) ** 2)
+        return random_noise(pixels.numpy(), "s&p", amount=level)
+
+    return [accuracy(model, torch.tensor(noisy(level)).float(), labels) for level in threat.values]
+
+
+def training_epoch(model, data, workers):
+    steps = transforms.Compose(
+        [transforms.RandomCrop(32, 4), transforms.RandomHorizontalFlip(), transforms.ToTensor()]
+    )
+    images = torchvision.datasets.CIFAR10(data, train=True, transform=steps)
+    loader = torch.utils.data.DataLoader(images, 256, shuffle=True, num_workers=workers)
+    optimizer = torch.optim.SGD(model.parameters(), 0.01, 0.9, weight_decay=5e-4, nesterov=True)
+    model.train()
+
+    def epoch():
+        for pixels, labels in loader:
+            optimizer.zero_grad()
+            torch.nn.functional.cross_entropy(model(pixels), labels).backward()
+            optimizer.step()
+
+    return epoch

@@ -12,7 +12,7 @@ import tempfile
 
 import numpy as np
 import torch
-from plain import plain_pgd, shipped_model, test_images
+from plain import first_images, float32_model, under_pgd
 
 from benchmark import api
 from benchmark.threats.protocol import read_protocol
@@ -28,7 +28,7 @@ def main():
     name, protocol = read_protocol("standard")
     only_pgd = protocol.model_copy(update={"threats": {"pgd": protocol.threats["pgd"]}})
     threat = protocol.for_dataset("cifar10")["pgd"]
-    model, (pixels, labels) = shipped_model(options.model), test_images(IMAGES)
+    model, (pixels, labels) = float32_model(options.model), first_images(IMAGES)
     ours, plain = [], []
     for seed in range(options.seeds):
         with tempfile.TemporaryDirectory() as workspace:
@@ -44,7 +44,7 @@ def main():
         row = board.set_index("name").loc[options.model]
         ours.append([row[f"pgd:{level}"] for level in threat.levels])
         torch.manual_seed(seed)
-        plain.append(plain_pgd(model, pixels, labels, threat))
+        plain.append(under_pgd(model, pixels, labels, threat))
         print(f"seed {seed}: ours {np.round(ours[-1], 4)}, plain {np.round(plain[-1], 4)}")
     ours, plain = np.mean(ours, 0), np.mean(plain, 0)
     rnae = (row["clean"] - ours).sum() / (row["clean"] - plain).sum()
