@@ -8,13 +8,13 @@ Every function raises BenchError for a mistake in what it was given.
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import pandas as pd
 
 from benchmark.datasets.catalog import find_dataset, record_dataset
 from benchmark.datasets.own import OwnDataset
-from benchmark.errors import BenchError
+from benchmark.errors import BenchError, look_up
 from benchmark.leaderboard.board import boards_frame, make_boards
 from benchmark.leaderboard.compare import compare_runs
 from benchmark.leaderboard.transfer import transfer_matrix
@@ -100,13 +100,17 @@ def leaderboard(
     *,
     rank_by: str | None = None,
     baseline: str | None = None,
+    by: Literal["model", "family"] = "model",
     workspace: Place = None,
 ) -> pd.DataFrame:
-    """One row per model; a threat's columns are named like `pgd:rnae` and `pgd:1/255`."""
+    """One row per model or family; a threat's columns are named like `pgd:rnae` and `pgd:1/255`."""
     place = Workspace(workspace)
-    return boards_frame(
-        make_boards(place, read_run(place, run), rank_by=rank_by, baseline=baseline)
-    )
+    boards = make_boards(place, read_run(place, run), rank_by=rank_by, baseline=baseline)
+    if by == "model":
+        return boards_frame(boards)
+    from benchmark.report.families import families_output
+
+    return look_up("grouping", by, {"family": families_output})(boards).frame()
 
 
 def compare(a: str, b: str, *, workspace: Place = None) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """The commands that show stored runs."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -15,6 +15,9 @@ def leaderboard(
     run: o.RunArgument = None,
     rank_by: o.RankBy = None,
     baseline: o.Baseline = None,
+    by: Annotated[
+        Literal["model", "family"], Option(help="A family is the models that differ only by seed.")
+    ] = "model",
     details: o.Details = False,
     form: o.FormatOption = o.Format.table,
     workspace: o.WorkspaceOption = None,
@@ -26,7 +29,14 @@ def leaderboard(
 
     place = Workspace(workspace)
     boards = make_boards(place, read_run(place, run), rank_by=rank_by, baseline=baseline)
-    o.show(boards_output(boards, details=details), form)
+    if by == "model":
+        o.show(boards_output(boards, details=details), form)
+        return
+    if details:
+        raise BenchError("--details lists single models. For every figure, use --format csv.")
+    from benchmark.report.families import families_output
+
+    o.show(families_output(boards), form)
 
 
 def compare(

@@ -8,7 +8,7 @@ from benchmark.leaderboard.board import RATIOS, Board, boards_frame
 from benchmark.report.formats import MISSING, Output, Table, number, percent
 
 Row = Mapping[str, Any]
-_MARKS = {"better": "+", "worse": "-", "mixed": "~", "unsure": "?"}
+_MARKS = {"better": "+", "worse": "!", "mixed": "~", "unsure": "?"}
 
 
 def boards_output(boards: list[Board], *, details: bool = False) -> Output:
@@ -37,11 +37,16 @@ def board_tables(board: Board, *, details: bool = False) -> Iterator[Table]:
             yield from (threat_table(board, baseline, rows, name, []) for name in most)
             yield threat_table(board, baseline, rows, last, notes)
         else:
-            yield _summary(board, baseline, rows, notes)
-    legend = "Accuracy in %. RNAE and NAE: lower is more robust, and the baseline scores 1."
-    if not details and len(board.section.threats) > 1:
-        legend += " Other threats show RNAE: + better, - worse, ~ mixed, ? unsure."
-    yield Table("", notes=[legend, *filter(None, [cross_check_note(board)]), *board.notes])
+            yield summary_table(board, baseline, rows, notes)
+    checked = filter(None, [cross_check_note(board)])
+    yield Table("", notes=[legend(board, marks=not details), *checked, *board.notes])
+
+
+def legend(board: Board, *, marks: bool = True) -> str:
+    text = "Accuracy in %. RNAE and NAE: lower is more robust, and the baseline scores 1."
+    if marks and len(board.section.threats) > 1:
+        text += " Other threats show RNAE: + better, ! worse, ~ mixed, ? unsure."
+    return text
 
 
 def _row_notes(rows: list[dict[str, Any]]) -> list[str]:
@@ -54,7 +59,9 @@ def _row_notes(rows: list[dict[str, Any]]) -> list[str]:
     return notes
 
 
-def _summary(board: Board, baseline: str, rows: list[dict[str, Any]], notes: list[str]) -> Table:
+def summary_table(
+    board: Board, baseline: str, rows: list[dict[str, Any]], notes: list[str]
+) -> Table:
     threat, metric = board.ranking
     ratio = "nae" if metric == "nae" else "rnae"
     others = [name for name in board.section.threats if name != threat]

@@ -1,0 +1,146 @@
+"""Ranking architectures, not checkpoints: cards that differ only by seed form a family."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+from benchmark.errors import BenchError
+from benchmark.files import fingerprint
+from benchmark.leaderboard import rules
+from benchmark.leaderboard.board import Board
+from benchmark.leaderboard.bootstrap import Draws, ratio
+from benchmark.store.runs import Entry
+
+
+@dataclass(frozen=True)
+class SeedSpread:
+    """Variances between seeds, pooled over families, in units of the baseline family's mean."""
+
+    variance: float
+    from_images: float  # the part that only reflects which test images were drawn
+    freedom: int
+
+
+def seed_spread(families: list[tuple[Draws, Draws]]) -> SeedSpread:
+    """From (family, baseline family) pairs, each [seed, draw]."""
+    squares = from_images = 0.0
+    freedom = 0
+    for family, baseline in families:
+        if (unit := baseline[:, 0].mean()) > 0 and family.shape[1] > 1:
+            deviations = (family - family.mean(0)) / unit
+            squares += (deviations[:, 0] ** 2).sum()
+            from_images += deviations[:, 1:].var(1).sum()
+            freedom += len(family) - 1
+    return SeedSpread(squares / max(1, freedom), from_images / max(1, freedom), freedom)
+
+
+def family_ratio(family: Draws, baseline: Draws, spread: SeedSpread) -> tuple[float, float, float]:
+    """The ratio of the means, with a 95% Student's t interval that covers seeds and images."""
+    draws = ratio(family.mean(0), baseline.mean(0))
+    value = float(draws[0])
+    if not spread.freedom or np.isnan(draws).any():
+        return value, math.nan, math.nan
+    weight = 1 / len(family) + value**2 / len(baseline)
+    seeds = weight * spread.variance
+    # Both variances hold the noise of seeds disagreeing on single images; count it once.
+    variance = seeds + max(0, draws[1:].var() - weight * spread.from_images)
+    freedom = spread.freedom * (variance / seeds) ** 2 if seeds else math.inf  # Satterthwaite
+    reach = float(stdtrit(freedom, 0.975)) * math.sqrt(variance)
+    return value, value - reach, value + reach
+
+
+class Families:
+    def __init__(self, board: Board) -> None:
+        self.board = board
+        ranking = board.section.threats[board.ranking[0]]
+        grouped: dict[str, list[Entry]] = {}
+        for entry in board.section.entries:
+            trained = entry.card and entry.card.origin.recipe
+            if trained and not rules.is_masked(entry) and rules.is_sound(entry, ranking):
+                grouped.setdefault(_kinship(entry), []).append(entry)
+        self.members = {_family_name(kin): _one_per_seed(kin) for kin in grouped.values()}
+        family_of = {entry.name: _family_name(kin) for kin in grouped.values() for entry in kin}
+        # A guest row repeats a baseline in the group that it heads; the card's own group counts.
+        heads = board.rows.sort_values("name", key=lambda name: name != board.rows["baseline"])
+        head_of = dict(zip(heads["name"], heads["baseline"], strict=True))
+        self.baselines = {
+            name: family_of[head_of[kin[0].name]]
+            for name, kin in self.members.items()
+            if head_of[kin[0].name] in family_of
+        }
+        self.left_out = [
+            entry.name
+            for entry in board.section.entries
+            if family_of.get(entry.name) not in self.baselines
+        ]
+
+    def frame(self) -> pd.DataFrame:
+        """One row per family, best first. A threat's columns are named like `pgd:rnae`."""
+        if not self.baselines:
+            raise BenchError(
+                f"No {self.board.section.dataset} model of this run comes from `bench train`, "
+                "so there are no families."
+            )
+        frame = pd.DataFrame([self._row(name) for name in self.baselines])
+        frame["rank"] = frame.groupby("baseline")["key"].rank(method="min").astype("Int64")
+        return frame.sort_values(["baseline", "rank", "name"], ignore_index=True).drop(
+            columns="key"
+        )
+
+    def _row(self, name: str) -> dict[str, Any]:
+        baseline, (ranking, metric) = self.baselines[name], self.board.ranking
+        row: dict[str, Any] = {"rank": None, "name": name, "baseline": baseline}
+        row["seeds"] = len(self.members[name])
+        row["clean"] = 1 - self._draws(name, ranking, "clean")[:, 0].mean()
+        for threat in self.board.section.threats:
+            score = self._score(name, baseline, threat)
+            row |= {f"{threat}:{key}": value for key, value in score.items()}
+            row[f"{threat}:verdict"] = rules.verdict(score)
+        scores = (self._score(of, baseline, ranking) for of in (name, baseline))
+        return row | {"key": rules.rank_key(next(scores), next(scores), metric, False)}
+
+    def _score(self, name: str, baseline: str, threat: str) -> Mapping[str, float]:
+        score = {"accuracy": 1 - self._draws(name, threat, "threatened")[:, 0].mean()}
+        for measure, part in (("rnae", "added"), ("nae", "threatened")):
+            pairs = {
+                family: (self._draws(family, threat, part), self._draws(head, threat, part))
+                for family, head in self.baselines.items()
+                if family == name or self._recipe(family) == self._recipe(name)
+            }
+            mine, theirs = (self._draws(of, threat, part) for of in (name, baseline))
+            value, low, high = family_ratio(mine, theirs, seed_spread(list(pairs.values())))
+            if name == baseline:
+                low = high = value
+            score |= {measure: value, f"{measure}_low": low, f"{measure}_high": high}
+        return score
+
+    def _draws(self, family: str, threat: str, part: str) -> Draws:
+        errors = (self.board.errors[entry.name, threat] for entry in self.members[family])
+        return np.array([getattr(each, part) for each in errors])
+
+    def _recipe(self, family: str) -> object:
+        card = self.members[family][0].card
+        return card and card.origin.recipe
+
+
+def _kinship(entry: Entry) -> str:
+    assert entry.card
+    parts = {"dataset", "architecture", "arguments", "normalization", "code"}
+    return fingerprint(entry.card.model_dump(include=parts), entry.card.origin.recipe)
+
+
+def _one_per_seed(kin: list[Entry]) -> list[Entry]:
+    """A seed trained twice is one sample; counted as two it would shrink the variance."""
+    return list({entry.card.origin.seed: entry for entry in kin if entry.card}.values())
+
+
+def _family_name(kin: list[Entry]) -> str:
+    """A lone model keeps its name. A family takes its shortest, with the seed as a star."""
+    names = [entry.name for entry in kin]
+    return names[0] if len(kin) == 1 else re.sub(r"-s\d+$", "-s*", min(names, key=len))
