@@ -46,7 +46,9 @@ def describe(device: torch.device) -> str:
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """Seed the global generators that libraries draw from, and put them back afterwards."""
     gpus = [device] if device.type == "cuda" else []
-    with torch.random.fork_rng(gpus):
+    # Some attacks reseed every GPU, whichever device they run on.
+    in_use = range(torch.cuda.device_count() if gpus or torch.cuda.is_initialized() else 0)
+    with torch.random.fork_rng(in_use):
         torch.default_generator.manual_seed(seed)
         for gpu in gpus:
             torch.cuda.default_generators[gpu.index].manual_seed(seed)

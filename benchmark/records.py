@@ -96,8 +96,10 @@ class Record(BaseModel):
         try:
             fields = json.loads(text) if path.suffix == ".json" else tomllib.loads(text)
         except tomllib.TOMLDecodeError as error:
+            number = re.search(r"at line (\d+)", str(error))
+            line = f": {text.split(chr(10))[int(number[1]) - 1][:60]!a}" if number else ""
             raise BenchError(
-                f"Bad {cls.KIND} {path}: not valid TOML: {error}. "
+                f"Bad {cls.KIND} {path}: not valid TOML: {error}{line}. "
                 'Text and fractions go in straight quotes, as in "8/255".'
             ) from None
         except json.JSONDecodeError as error:

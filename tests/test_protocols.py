@@ -63,6 +63,7 @@ def test_files_as_editors_save_them(content):
         ("[threats.gaussian]\nlevels = [0.1]", 'Did you mean "25.5"'),
         ("[threats.pgd]\nlevels = [0.1]\nlevels_for.digits = [8]", 'Did you mean "8/255"'),
         ("[threats.pgd]\nlevels = [8/255]", "straight quotes"),
+        ("[threats.pgd]\nlevels =\xa0[0.1]", r"'levels =\xa0[0.1]'"),
         ("[threats.pgd]\nlevles = [0.1]", "Did you mean 'levels'"),
         ("[threats.pgd]\nlevels = [0.1]\nstep = 5", "Did you mean 'steps'"),
         ("[threat.pgd]\nlevels = [0.1]", "Did you mean 'threats'"),

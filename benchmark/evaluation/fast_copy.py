@@ -28,7 +28,7 @@ class FastCopy(nn.Module):
         network = private_copy(model.network)
         if fold:
             network = fuse(network, inplace=True)
-        if reshape:
+        if reshape and self.mean.is_cpu:
             use_fast_convs(network)
         self.network = network.to(dtype=dtype, memory_format=self.layout).requires_grad_(False)  # type: ignore[call-overload]
         self.training = False

@@ -65,7 +65,7 @@ def forest_plot(board: Board, baseline: str, rows: Rows) -> Figure:
         axes.set(title=threat, ylim=(len(rows) - 0.5, -0.5))
         labels = [row["name"] + ("" if row["rank"] else " (unranked)") for row in rows]
         axes.set_yticks(range(len(rows)), labels)
-        axes.xaxis.set_major_locator(MaxNLocator(3))
+        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
         axes.ticklabel_format(axis="x", useOffset=False)
     figure.supxlabel(f"RNAE against {baseline}, with its 95% interval (lower is better)", size=9)
     keys = [Line2D([], [], color=c, marker=MARKERS[v], label=v) for v, c in COLOURS.items()]

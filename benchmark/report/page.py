@@ -14,7 +14,7 @@ from benchmark.leaderboard import rules
 from benchmark.leaderboard.board import Board
 from benchmark.leaderboard.transfer import matching_transfer, transfer_matrix
 from benchmark.messages import say
-from benchmark.report.boards import board_tables, board_title
+from benchmark.report.boards import board_tables
 from benchmark.report.examples import make_gallery
 from benchmark.report.figures import accuracy_plot, figure_bytes, forest_plot, heat_map
 from benchmark.report.formats import Table
@@ -50,7 +50,7 @@ def write_report(
                 write_atomically(Path(figures or "", f"{name}.{form}"), content)
         is_ranking = board.run.protocol != TRANSFER
         section: dict[str, Any] = {
-            "title": board_title(board) if is_ranking else board.section.dataset,
+            "title": board.section.dataset,
             "summary": list(board_tables(board)) if is_ranking else [],
             "details": list(board_tables(board, details=True))[:-1],
             "plots": plots,
@@ -107,7 +107,6 @@ def _provenance(workspace: Workspace, board: Board) -> Iterator[Table]:
                 source = f"{recipe}, {epochs} epochs, seed {origin.seed}"
             scaling = f"{list(card.normalization.mean)} / {list(card.normalization.std)}"
             models.append([card.name, card.architecture, source, scaling, (card.sha256 or "")[:16]])
-            models[-1].append(card.description)
         for series in entry.outcomes.values():
             for file in series.files:
                 made = read_outcomes(workspace, series.key, file).provenance
@@ -116,15 +115,9 @@ def _provenance(workspace: Workspace, board: Board) -> Iterator[Table]:
                     f"Measured on {made['time'][:10]}, on {made['device']}, with {versions}."
                 ] = None
     if models:
-        header = [
-            "model",
-            "architecture",
-            "origin",
-            "mean / std",
-            "weights' SHA-256",
-            "description",
-        ]
-        yield Table("Models", header, models)
+        header = ["model", "architecture", "origin", "mean / std", "weights' SHA-256"]
+        cards = [entry.card for entry in section.entries if entry.card and entry.card.description]
+        yield Table("Models", header, models, [f"{c.name}: {c.description}" for c in cards])
     threats = [
         [name, ", ".join(threat.levels), str(threat.repeats), "; ".join(map(_stage, threat.stages))]
         for name, threat in section.threats.items()

@@ -32,7 +32,8 @@ def fit(
 ) -> None:
     """Train `model` in place, from `state_file` if it exists, saving to it after every epoch."""
     keep_freed_memory()
-    use_fast_convs(model)
+    if device.type == "cpu":
+        use_fast_convs(model)
     model.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     steps = max(1, len(images) // recipe.batch)
     optimizer = torch.optim.SGD(
