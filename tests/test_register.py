@@ -310,10 +310,19 @@ def test_library_architectures_get_the_datasets_classes(bench, arch, build):
     save(net.state_dict())
     bench("register w.pt --name mine --dataset set.npz --normalize none --force --arch", arch)
     card = read_zoo(Workspace())["mine"].card
-    assert (card.depends_on, card.baseline) == (arch.split(":")[0], "mine")
+    assert (card.depends_on, card.baseline) == ((arch.split(":")[0],), "mine")
     assert card.origin.clean_accuracy == pytest.approx(
         float((net(pixels).argmax(1) == labels).float().mean())
     )
+
+
+def test_a_file_that_reaches_out_through_sys_path_is_refused(bench, state):
+    Path("far").mkdir()
+    Path("far/far_layers.py").write_text(MODEL_FILE)
+    Path("net.py").write_text("import sys; sys.path.append('far'); from far_layers import Net")
+    save(state)
+    assert "imports 'far_layers' by changing sys.path" in bench.error(REGISTER)
+    assert "far" not in sys.path
 
 
 def test_our_architecture_is_a_reference_not_a_match(bench, workspace):

@@ -1,4 +1,5 @@
 import shutil
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -114,16 +115,17 @@ def test_another_seed_is_measured_anew(bench):
     assert second["reused_units"] == 0 and numbers(first) != numbers(second)
 
 
-def test_editing_a_package_that_a_card_depends_on_is_noticed(bench, tmp_path, monkeypatch):
+@pytest.mark.parametrize("arch", ["their_lab.nets:Net", "thin.py:Net"])
+def test_editing_a_package_that_a_card_depends_on_is_noticed(bench, tmp_path, monkeypatch, arch):
+    Path("thin.py").write_text("from their_lab.nets import Net")
+    for module in ("their_lab", "their_lab.nets"):
+        monkeypatch.delitem(sys.modules, module, raising=False)
     package = tmp_path / "site" / "their_lab"
     package.mkdir(parents=True)
     (package / "__init__.py").write_text("")
     (package / "nets.py").write_text(MODEL_FILE)
     monkeypatch.syspath_prepend(package.parent)
-    assert (
-        "needs the package 'their_lab'"
-        in bench.register("mine", "--arch their_lab.nets:Net").stderr
-    )
+    assert "wherever it is run: their_lab." in bench.register("mine", "--arch", arch).stderr
     bench.quick("mine", "--images 50")
     (package / "__init__.py").write_text("changed = True")
     assert work(bench.quick("mine", "--images 50")) == (2, 0)

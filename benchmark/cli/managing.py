@@ -76,7 +76,7 @@ def register(
         f"{card.origin.clean_images:,} {card.dataset} images; {against}."
     )
     if card.depends_on:
-        say(f"It needs the package '{card.depends_on}' wherever it is run.")
+        say(f"It needs these packages wherever it is run: {', '.join(card.depends_on)}.")
     say(f"Rank it with: bench run --models {card.name}")
 
 

@@ -47,7 +47,12 @@ def fit(
     schedule = _schedule(optimizer, recipe, steps * recipe.epochs)
     parts = {"model": model, "optimizer": optimizer, "schedule": schedule}
     if state_file.exists():
-        state = torch.load(state_file, map_location="cpu", weights_only=True)
+        try:
+            state = torch.load(state_file, map_location="cpu", weights_only=True)
+        except Exception:
+            raise BenchError(
+                f"{state_file} is damaged. Delete it to train from the start."
+            ) from None
         for key, part in parts.items():
             part.load_state_dict(state[key])  # type: ignore[attr-defined]
         say(f"{name}: resuming after epoch {schedule.last_epoch // steps}.")

@@ -13,7 +13,7 @@ from benchmark.errors import BenchError, import_extra, look_up, suggestion
 from benchmark.nets.architectures import ARCHITECTURES
 from benchmark.nets.resnet import ResNet
 from benchmark.zoo.models import LIBRARIES
-from benchmark.zoo.user_code import find_callable, importable, locate, unpacked
+from benchmark.zoo.user_code import find_callable, importable, locate, outside_imports, unpacked
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Blueprint:
     architecture: str
     arguments: dict[str, Any]
     code: Mapping[str, bytes] = field(default_factory=dict)
-    depends_on: str | None = None
+    depends_on: tuple[str, ...] = ()
 
     def build(self) -> nn.Module:
         with unpacked(self.code) as folder:
@@ -40,19 +40,19 @@ def gather(architecture: str, arguments: dict[str, Any]) -> Blueprint:
         raise BenchError(f"Write the attention module as file.py:Class, not '{spec}'.")
     package = spec.partition(":")[0].partition(".")[0]
     if spec.partition(":")[0] in LIBRARIES:
-        return Blueprint(architecture, arguments, depends_on=package)
+        return Blueprint(architecture, arguments, depends_on=(package,))
     spec, folder = locate(spec)
     if ours:
         arguments = arguments | {"attention": spec}
     else:
         architecture = spec
     if folder is None:
-        return Blueprint(architecture, arguments, depends_on=package)
+        return Blueprint(architecture, arguments, depends_on=(package,))
     with importable(folder) as code:
         _build(architecture, arguments, folder)
     if (file := spec.rpartition(":")[0]).endswith(".py"):
         code[file] = (folder / file).read_bytes()
-    return Blueprint(architecture, arguments, code, None if code else package)
+    return Blueprint(architecture, arguments, code, outside_imports(code) if code else (package,))
 
 
 def _build(architecture: str, arguments: dict[str, Any], folder: Path) -> nn.Module:

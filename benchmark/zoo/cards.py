@@ -77,7 +77,7 @@ class Card(Record):
     weights: InnerPath | None = None  # under checkpoints/; none for a model that lived in memory
     sha256: Sha256 | None = None
     code: tuple[InnerPath, ...] = ()  # the user's files, under models/NAME.code/
-    depends_on: str | None = None  # a package that must be installed
+    depends_on: tuple[str, ...] = ()  # packages that must be installed
     output: str | None = None  # which part of a tuple or dict holds the scores
     arguments: dict[str, Any] = {}
     normalization: Normalization

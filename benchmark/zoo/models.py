@@ -51,8 +51,8 @@ class Model:
         except OSError as error:
             raise self._missing(error) from None
         code = {name: bytes_sha256(text) for name, text in self.code.items()}
-        if card.depends_on and card.depends_on not in LIBRARIES:
-            code |= _package_hashes(card.depends_on)
+        for package in set(card.depends_on) - set(LIBRARIES):
+            code |= _package_hashes(package)
         meaning = card.model_dump(mode="json", include={"arguments", "normalization", "output"})
         return fingerprint(card.sha256, card.architecture, meaning, code)
 

@@ -1,5 +1,6 @@
 """Importing a user's model file with its neighbours, apart from every other model's."""
 
+import ast
 import importlib
 import importlib.util
 import sys
@@ -12,6 +13,8 @@ from typing import Any
 
 from benchmark.errors import BenchError, suggestion
 
+ALWAYS_THERE = {*sys.stdlib_module_names, "benchmark", "torch", "numpy", "__main__"}
+
 
 @contextmanager
 def importable(folder: Path) -> Iterator[dict[str, bytes]]:
@@ -20,7 +23,7 @@ def importable(folder: Path) -> Iterator[dict[str, bytes]]:
     Those modules are then forgotten, since the next model may bring its own `layers.py`.
     """
     local = {path.stem for path in folder.iterdir() if _is_source(path)}
-    local -= {*sys.stdlib_module_names, "benchmark", "torch", "numpy", "__main__"}
+    local -= ALWAYS_THERE
 
     def take_local_modules() -> dict[str, Any]:
         names = [name for name in sys.modules if name.partition(".")[0] in local]
@@ -28,6 +31,7 @@ def importable(folder: Path) -> Iterator[dict[str, bytes]]:
 
     hidden = take_local_modules()
     imported: dict[str, bytes] = {}
+    search_path = list(sys.path)  # the user's code may add to it too
     sys.path.insert(0, str(folder))
     importlib.invalidate_caches()
     no_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True
@@ -36,7 +40,7 @@ def importable(folder: Path) -> Iterator[dict[str, bytes]]:
             yield imported
     finally:
         sys.dont_write_bytecode = no_bytecode
-        sys.path.remove(str(folder))
+        sys.path[:] = search_path
         for name, module in take_local_modules().items():
             path = Path(getattr(module, "__file__", None) or "")
             if path.suffix == ".py" and path.is_relative_to(folder):
@@ -44,6 +48,25 @@ def importable(folder: Path) -> Iterator[dict[str, bytes]]:
             elif path.name:  # an installed package that shares its name with a plain folder
                 sys.modules[name] = module
         sys.modules.update(hidden)
+
+
+def outside_imports(code: Mapping[str, bytes]) -> tuple[str, ...]:
+    """The packages that these files, having just run, took from elsewhere."""
+    named = set()
+    for node in (node for text in code.values() for node in ast.walk(ast.parse(text))):
+        if isinstance(node, ast.Import):
+            named |= {alias.name.partition(".")[0] for alias in node.names}
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            named.add(node.module.partition(".")[0])
+    copied = {name.partition("/")[0].removesuffix(".py") for name in code}
+    packages = sorted((named & sys.modules.keys()) - copied - ALWAYS_THERE)
+    for package in packages:
+        if not any(finder.find_spec(package, None) for finder in sys.meta_path):
+            raise BenchError(
+                f"The model imports '{package}' by changing sys.path, which would break once it is "
+                "copied. Install that package, or put it beside the model file."
+            )
+    return tuple(packages)
 
 
 def _is_source(path: Path) -> bool:
@@ -77,8 +100,8 @@ def find_callable(spec: str, folder: Path) -> Any:
         else:
             module = importlib.import_module(where)
     except (Exception, SystemExit) as error:
-        relative = "relative import" in str(error)
-        hint = " Name it as package.module:callable, from the package's parent." if relative else ""
+        in_package = isinstance(error, ImportError) and where.endswith(".py")
+        hint = " If the file is part of a package, write package.module:callable." * in_package
         raise BenchError(f"Cannot import {where}: {type(error).__name__}: {error}.{hint}") from None
     try:
         return reduce(getattr, attribute.split("."), module)
