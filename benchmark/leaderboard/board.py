@@ -119,7 +119,7 @@ def _row(
         "name": entry.name,
         "baseline": head.name,
         "baseline_kind": "matched" if matched else "reference",
-        "clean": round(1 - measured.clean[0], 12) if measured else math.nan,
+        "clean": measured.clean_accuracy if measured else math.nan,
     }
     for name, threat in section.threats.items():
         score = _score(errors, entry.name, head.name, name)

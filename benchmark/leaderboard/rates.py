@@ -16,6 +16,7 @@ Key = tuple[str, str]  # model, threat
 
 @dataclass(frozen=True)
 class Errors:
+    clean_accuracy: float
     accuracy: list[float]  # by level
     clean: Draws  # the error rate on clean images
     threatened: Draws  # the error rate, averaged over levels and repeats
@@ -38,6 +39,7 @@ def errors_of(outcomes: Mapping[Key, Outcomes]) -> dict[Key, Errors]:
     for (key, each), clean, threatened in zip(outcomes.items(), sums[::2], sums[1::2], strict=True):
         images, cells = len(each.clean), each.correct[0].size
         errors[key] = Errors(
+            clean_accuracy=float(each.clean.mean()),
             accuracy=each.correct.mean((0, 2)).tolist(),
             clean=clean / images,
             threatened=threatened / (images * cells),
@@ -56,13 +58,12 @@ def section_errors(workspace: Workspace, section: Section, images: int) -> dict[
                 )
             except Damaged as damage:
                 raise Damaged(f"{damage} `bench run` measures {entry.name} again.") from None
-        for threat in entry.printed.threats if entry.printed else ():
-            assert entry.printed
-            printed[entry.name, threat] = _printed_errors(entry.printed, threat)
+        if entry.printed:
+            printed |= {(entry.name, t): _printed_errors(entry.printed, t) for t in section.threats}
     return errors_of(outcomes) | printed
 
 
 def _printed_errors(printed: Printed, threat: str) -> Errors:
     accuracy = list(printed.threats[threat])
     clean, threatened = np.array([1 - printed.clean]), np.array([1 - np.mean(accuracy)])
-    return Errors(accuracy, clean, threatened, threatened - clean)
+    return Errors(printed.clean, accuracy, clean, threatened, threatened - clean)

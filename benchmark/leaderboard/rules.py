@@ -60,6 +60,8 @@ def check_notes(entry: Entry, ranking: Threat, dataset: str) -> list[str]:
             f"Unranked: {reasons}. Turn off noise, dropout and batch statistics in its eval mode, "
             f"then measure it with {again}`."
         ]
+    if not is_masked(entry):
+        return [f"Unranked: {reasons}. The two should agree, so please report this as a bug."]
     if is_sound(entry, ranking) and ranking.is_attack:
         return [
             f"Never ranked above its baseline, as its accuracy is only an upper bound: {reasons}."

@@ -16,7 +16,7 @@ def saturation_note(
     if not models:
         return None
     accuracy = np.array([model.accuracy for model in models])
-    clean = np.array([1 - model.clean[0] for model in models])
+    clean = np.array([model.clean_accuracy for model in models])
     at_floor = accuracy.max(0) <= FLOOR + (0 if threat.is_attack else 1 / classes)
     at_ceiling = (clean[:, None] - accuracy).max(0) < CEILING
     values = np.array(threat.values)

@@ -12,6 +12,7 @@ import torch
 from benchmark.errors import BenchError, import_extra
 from benchmark.evaluation.tasks import Evaluator
 from benchmark.hardware import choose_device
+from benchmark.messages import say
 from benchmark.running.executors import Task, attempt
 from benchmark.running.request import Request
 from benchmark.zoo.models import PackedModel
@@ -96,7 +97,10 @@ def open_cluster(request: Request) -> Iterator[Cluster]:
             client = distributed.Client(target, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
             raise BenchError(f"Cannot reach the Dask scheduler {target}: {error}") from None
-        yield Cluster(stack.enter_context(client), device)
+        stack.enter_context(client)
+        if not client.nthreads():
+            say("The cluster has no workers yet; waiting for one.")
+        yield Cluster(client, device)
 
 
 def _local_cluster(distributed: Any, request: Request) -> Any:
