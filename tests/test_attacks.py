@@ -14,6 +14,8 @@ from benchmark.evaluation import attacking, checks, live_rows
 from benchmark.evaluation.attacking import survivors
 from benchmark.evaluation.gradients import ascent
 from benchmark.evaluation.verdicts import Verdicts
+from benchmark.nets.attention import ATTENTION
+from benchmark.nets.resnet import ResNet
 from benchmark.threats.levels import LINF
 from benchmark.threats.methods import METHODS
 
@@ -142,6 +144,17 @@ def test_a_fast_copy_that_lies_cannot_fool_an_image():
     clean = subject.correct(pixels, labels)
     got = survivors(subject, threat(method="pgd", levels=[1e-5]), pixels, labels, clean, seed=0)
     assert torch.equal(got[:, 0, 0], clean)
+
+
+@pytest.mark.parametrize("module", ATTENTION)
+def test_our_networks_take_every_speed_step(module):
+    pixels, labels = (part[:32] for part in digits())
+    net = ResNet(18, ATTENTION[module], width=8, stem="imagenet", channels=1)
+    for _ in range(30):  # settles the batch statistics
+        net(pixels)
+    copy = subject_of(net, pixels, labels).precise_searcher.model
+    assert isinstance(copy.network, torch.fx.GraphModule) and copy.layout == torch.channels_last
+    assert not any(isinstance(part, nn.BatchNorm2d) for part in copy.modules())
 
 
 def branching(x):

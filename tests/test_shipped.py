@@ -1,8 +1,13 @@
 """The shipped zoo against its stored outcomes."""
 
-import numpy as np
-import pytest
+import os
 
+import numpy as np
+import pyautoattack
+import pytest
+import torch
+
+from benchmark import api
 from benchmark.datasets.catalog import find_dataset
 from benchmark.evaluation.tasks import Block, Evaluator
 from benchmark.hardware import choose_device
@@ -55,3 +60,17 @@ def test_a_sample_measured_again_matches_the_store_image_by_image(cifar, workspa
         assert (again.labels == stored.labels).all() and (again.clean == stored.clean).all()
         # Other hardware rounds differently, which can tip an image that an attack barely fools.
         assert np.mean(again.correct != stored.correct) <= (0.02 if threat.is_attack else 0)
+
+
+@pytest.mark.skipif(not os.environ.get("BENCH_SLOW"), reason="takes minutes: set BENCH_SLOW=1")
+def test_robustbench_agrees_with_pyautoattack_on_the_defended_model(cifar, workspace):
+    board = api.run("adv-resnet18", protocol="robustbench", images=100, data=cifar, device="cpu")
+    images = find_dataset("cifar10", workspace, cifar).images
+    pixels, labels = torch.tensor(images.pixels(0, 100)), torch.tensor(images.labels[:100])
+    model = load(SHIPPED["adv-resnet18"].pack())
+    attack = pyautoattack.AutoAttack(model, eps=8 / 255, seed=0)
+    direct = int(
+        (model(attack.run_standard_evaluation(pixels, labels)[0]).argmax(1) == labels).sum()
+    )
+    print(f"ours {board['autoattack:8/255'][0]:.0%}, direct {direct}%")
+    assert abs(round(100 * board["autoattack:8/255"][0]) - direct) <= 1
