@@ -1,6 +1,7 @@
 """The shipped zoo against its stored outcomes."""
 
 import os
+from pathlib import Path
 
 import numpy as np
 import pyautoattack
@@ -74,3 +75,9 @@ def test_robustbench_agrees_with_pyautoattack_on_the_defended_model(cifar, works
     )
     print(f"ours {board['autoattack:8/255'][0]:.0%}, direct {direct}%")
     assert abs(round(100 * board["autoattack:8/255"][0]) - direct) <= 1
+
+
+def test_the_defended_model_keeps_30_percent_under_pgd(cifar):
+    Path("pgd-8.toml").write_text('[threats.pgd]\nlevels = ["8/255"]')
+    board = api.run("adv-resnet18", protocol="pgd-8.toml", images=1000, data=cifar)
+    assert board["rank"].tolist() == [1] and board["pgd:8/255"][0] >= 0.3
