@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -43,7 +44,7 @@ def survivors(
     by_level = []
     for level, eps in enumerate(threat.values):
         for index, stage in enumerate(threat.stages):
-            source = (sources or {}).get(stage.settings.get("source", ""))
+            source = sources[stage.source] if sources and stage.source else None
             stage_seed = seed_from(seed, level, index)
             # Image by image, from one stream: the first images draw the same starts in any block.
             pairs = alive.nonzero()
@@ -72,8 +73,8 @@ def attack_pool(stage: Stage, verdicts: Verdicts, seed: int, source: Subject | N
         return attack(pixels[rows], labels[rows]).detach()
 
     if stage.method not in FOLLOW_GRADIENT:
-        parts = subject.in_batches(len(labels), lambda rows: run(subject.precise_searcher, rows))
-        last = torch.cat(parts)
+        maker = source or subject
+        last = torch.cat(maker.in_batches(len(labels), partial(run, maker.precise_searcher)))
     elif source:
         last = run(LiveRows(source, labels, steps, None), slice(None))
     else:

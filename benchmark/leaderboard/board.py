@@ -88,7 +88,8 @@ def rank_section(
         rows += [_row(section, errors, entry, head, threat, metric) for entry in guest + members]
     frame = pd.DataFrame(rows)
     frame["rank"] = frame.groupby("baseline")["key"].rank(method="min").astype("Int64")
-    frame = frame.sort_values(["baseline", "rank", "name"]).drop(columns="key")
+    frame["key"] = -frame.groupby("baseline")["name"].transform("size")  # large groups first
+    frame = frame.sort_values(["key", "baseline", "rank", "name"]).drop(columns="key")
     notes = _board_notes(section, groups, errors, images, threat, metric)
     return Board(run, section, images, rank_by, frame.reset_index(drop=True), errors, notes)
 

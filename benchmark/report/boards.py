@@ -54,7 +54,7 @@ def _row_notes(rows: list[dict[str, Any]]) -> list[str]:
     if unmatched := [row["name"] for row in rows if row["baseline_kind"] == "reference"]:
         notes.append(
             f"{rows[0]['baseline']} is only a reference for {', '.join(unmatched)}: "
-            "the depth, width, stem or recipe differs, and that alone moves RNAE."
+            "the depth, width, stem or recipe may differ, and that alone moves RNAE."
         )
     return notes
 

@@ -71,9 +71,7 @@ def make_gallery(board: Board, workspace: Workspace, data: str | Path | None) ->
 def _shown(threat: Threat) -> Threat | None:
     """The top level of the threat's first method; none for transfer, which needs another model."""
     stage: Stage = threat.stages[0]
-    return (
-        None if stage.method == "transfer" else Threat(levels=threat.levels[-1:], stages=(stage,))
-    )
+    return None if stage.source else Threat(levels=threat.levels[-1:], stages=(stage,))
 
 
 def _class_names(dataset: Dataset) -> dict[int, str]:

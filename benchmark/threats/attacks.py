@@ -38,7 +38,8 @@ def _pgd(kind: type, call: Call) -> Any:
 def _apgd(call: Call) -> Any:
     if call.settings["loss"] == "dlr" and call.classes < 4:
         raise BenchError('APGD\'s DLR loss needs at least 4 classes. Use loss = "ce".')
-    return torchattacks.APGD(call.model, eps=call.eps, seed=call.seed, **call.settings)
+    norm, steps, loss = (call.settings[key] for key in ("norm", "steps", "loss"))
+    return torchattacks.APGD(call.model, norm, call.eps, steps, seed=call.seed, loss=loss)
 
 
 def _square(call: Call) -> Any:
@@ -66,6 +67,7 @@ _BUILDERS: dict[str, Callable[[Call], Attack]] = {
     "pgd-l2": lambda call: _pgd(torchattacks.PGDL2, call),
     "fgsm": lambda call: torchattacks.FGSM(call.model, call.eps),
     "apgd": _apgd,
+    "transfer-apgd": _apgd,
     "square": _square,
     "autoattack": _autoattack,
 }

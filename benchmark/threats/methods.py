@@ -22,15 +22,17 @@ class Method:
 
 # Each step is `reach` x eps / `steps` long.
 _PGD = {"steps": 20, "reach": 2.5, "random_start": True}
+_APGD = {"steps": 100, "loss": "ce", "norm": "Linf"}
 
 METHODS = {
     "pgd": Method(_PGD, LINF),
     "pgd-l2": Method(_PGD, L2),
     "fgsm": Method({}, LINF),
-    "apgd": Method({"steps": 100, "loss": "ce", "norm": "Linf"}),
+    "apgd": Method(_APGD),
     "square": Method({"queries": 1000, "norm": "Linf"}, needs_gradient=False),
     "autoattack": Method({"norm": "Linf"}, needs_gradient=False),  # it ends with Square
     "transfer": Method(_PGD | {"source": "baseline"}, LINF),
+    "transfer-apgd": Method(_APGD | {"source": "baseline"}),
     "gaussian": Method(scale=SIGMA, is_attack=False),
     "salt-pepper": Method(scale=AMOUNT, is_attack=False),
     "speckle": Method(scale=RELATIVE, is_attack=False),

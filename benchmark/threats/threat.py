@@ -29,6 +29,10 @@ class Stage(Record):
         return fields
 
     @property
+    def source(self) -> str | None:
+        return self.settings.get("source")
+
+    @property
     def scale(self) -> Scale:
         return find_method(self.method).scale or NORMS[self.settings["norm"]]
 
@@ -81,7 +85,7 @@ class Threat(Record):
     @property
     def sources(self) -> list[str]:
         """The models on which examples are made for transfer."""
-        return [stage.settings["source"] for stage in self.stages if stage.method == "transfer"]
+        return list(dict.fromkeys(stage.source for stage in self.stages if stage.source))
 
     @property
     def key(self) -> str:
