@@ -49,7 +49,8 @@ def errors_of(outcomes: Mapping[Key, Outcomes]) -> dict[Key, Errors]:
 
 
 def section_errors(workspace: Workspace, section: Section, images: int) -> dict[Key, Errors]:
-    outcomes, printed = {}, {}
+    outcomes: dict[Key, Outcomes] = {}
+    printed: dict[Key, Errors] = {}
     for entry in section.entries:
         for threat, series in entry.outcomes.items():
             try:
