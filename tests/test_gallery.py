@@ -27,6 +27,7 @@ def bent(x):
 MEASURED = {
     "huge": lambda net: Wrapped(net, after=lambda z: z * 1e4),
     "tiny": lambda net: Wrapped(net, after=lambda z: z * 1e-4),
+    "tenth": lambda net: Wrapped(net, after=lambda z: z / 10),
     "softmax": lambda net: Wrapped(net, after=lambda z: z.softmax(1)),
     "log-softmax": lambda net: Wrapped(net, after=lambda z: z.log_softmax(1)),
     "softmax-twice": lambda net: Wrapped(net, after=lambda z: z.softmax(1).softmax(1)),

@@ -5,9 +5,10 @@ import math
 import torch
 from torch import Tensor, nn
 
-# The gap between an image's highest and lowest logit. Ordinary models lie well inside this range.
-ORDINARY_SPREAD = (1.0, 100.0)
-TARGET_SPREAD = 16.0
+# The median gap between an image's highest and lowest logit. Below this range, cross-entropy pushes
+# towards all wrong classes at once: at a gap of 2, PGD left 7 points more on the shipped resnet18.
+ORDINARY_SPREAD = (8.0, 100.0)
+TARGET_SPREAD = 20.0
 
 
 class Calibrated(nn.Module):
@@ -43,5 +44,5 @@ def calibrate(model: nn.Module, scores: Tensor) -> Calibrated:
     spread = float((logits.amax(1) - lowest).median())
     scale = 1.0
     if spread > 0 and not ORDINARY_SPREAD[0] <= spread <= ORDINARY_SPREAD[1]:
-        scale = 2.0 ** round(math.log2(TARGET_SPREAD / spread))  # a power of two rounds nothing
+        scale = TARGET_SPREAD / spread
     return Calibrated(model, logarithm, scale).to(scores.device)
