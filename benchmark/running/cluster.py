@@ -115,6 +115,9 @@ def _local_cluster(distributed: Any, request: Request) -> Any:
                 "dashboard_address": "127.0.0.1:0",
                 "nthreads": 1,
                 "memory_limit": 0,
+                "silence_logs": logging.ERROR,
+                # Ctrl-C reaches the whole process group. The client alone answers it.
+                "preload": ["import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"],
                 "env": {
                     "BENCH_WORKER_DEVICE": devices[index % len(devices)],
                     "OMP_NUM_THREADS": threads,
