@@ -1,10 +1,11 @@
 """Choosing the device, and what it can do."""
 
 import ctypes
+import gc
 import math
 import platform
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -56,25 +57,37 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
 
 
 @contextmanager
+def _settings(owner: Any, **values: object) -> Iterator[None]:
+    with ExitStack() as stack:
+        for setting, value in values.items():
+            stack.callback(setattr, owner, setting, getattr(owner, setting))
+            setattr(owner, setting, value)
+        yield
+
+
+def repeatable_kernels() -> AbstractContextManager[None]:
+    return _settings(torch.backends.cudnn, deterministic=True, benchmark=False)
+
+
+@contextmanager
 def exact_float32() -> Iterator[None]:
     """Real float32 with gradients on, whatever the caller set: no TF32, no autocast."""
     backends: Any = torch.backends
-    wanted = [
-        (backends.cuda.matmul, "fp32_precision", "ieee"),
-        (backends.cudnn.conv, "fp32_precision", "ieee"),
-        (backends.mkldnn.matmul, "fp32_precision", "ieee"),
-        (backends.cudnn, "deterministic", True),
-        (backends.cudnn, "benchmark", False),
-    ]
     with ExitStack() as stack:
-        for owner, setting, value in wanted:
-            stack.callback(setattr, owner, setting, getattr(owner, setting))
-            setattr(owner, setting, value)
+        for owner in (backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul):
+            stack.enter_context(_settings(owner, fp32_precision="ieee"))
+        stack.enter_context(repeatable_kernels())
         for kind in ("cpu", "cuda") if torch.cuda.is_available() else ("cpu",):
             stack.enter_context(torch.autocast(kind, enabled=False))
         stack.enter_context(torch.inference_mode(False))
         stack.enter_context(torch.enable_grad())
         yield
+
+
+def free_gpu_memory() -> None:
+    if torch.cuda.is_initialized():
+        gc.collect()
+        torch.cuda.empty_cache()
 
 
 def batch_rows(model: nn.Module, pixels: Tensor) -> int:

@@ -1,9 +1,18 @@
+from pathlib import Path
+
 import pytest
 import torch
-from small_models import Wrapped, trained_net
+from small_models import Wrapped, digits, subject_of, trained_net
 
 from benchmark import api
+from benchmark.evaluation.gradients import ascent
+from benchmark.evaluation.subject import Subject
 from benchmark.hardware import exact_float32
+from benchmark.replay import Replayed
+from benchmark.training import loop
+from benchmark.training.recipe import RECIPES
+from benchmark.zoo.catalog import read_zoo
+from benchmark.zoo.loading import load
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
@@ -36,9 +45,72 @@ def test_a_module_on_a_gpu_stays_there():
 
 
 @needs_gpu
-def test_training_on_a_gpu():
-    (card,) = api.train("resnet18-sk", dataset="digits", epochs=3, device="cuda")
-    assert card.origin.clean_accuracy > 0.8
+@pytest.mark.parametrize("module", ["", "-se", "-sk", "-eca", "-cbam", "-sge"])
+def test_replayed_gradients_equal_plain_ones(module, workspace):
+    pixels, labels = (part.cuda() for part in digits())
+    with exact_float32():
+        model = load(read_zoo(workspace)[f"digits-resnet18{module}"].pack())
+        subject = Subject(model, pixels, labels, fast=True)
+        assert isinstance(subject.ascent, Replayed) and subject.searches_coarsely
+        parts = [slice(at, at + size) for at in (0, 100, 200) for size in (64, 16)]
+        replayed = [subject.ascent(pixels[part], labels[part]) for part in parts]
+        for part, got in zip(parts, replayed, strict=True):
+            torch.testing.assert_close(got, ascent(subject.searcher, pixels[part], labels[part]))
+
+
+@needs_gpu
+def test_a_model_that_waits_for_the_gpu_is_not_replayed():
+    pixels, labels = (part.cuda() for part in digits())
+    net = Wrapped(trained_net(), after=lambda x: x - x.max().item())
+    with exact_float32():
+        subject = subject_of(net, pixels, labels)
+        assert not isinstance(subject.ascent, Replayed)
+        assert subject.ascent(pixels, labels)[0].abs().sum() > 0
+
+
+def trained(architectures, folder, **options):
+    options |= {"dataset": "digits", "epochs": 3, "device": "cuda", "workspace": folder}
+    return {card.architecture: card for card in api.train(architectures, **options)}
+
+
+@needs_gpu
+def test_replayed_training_in_company_equals_plain_training_alone(monkeypatch):
+    together = trained("resnet18,resnet18-sk,resnet18-cbam,resnet18-sge", "together")
+    monkeypatch.setattr(Replayed, "__call__", lambda self, *inputs: self.work(*inputs))
+    for name, card in together.items():
+        assert card.origin.clean_accuracy > 0.8 and card.baseline == together["resnet18"].name
+        assert trained(name, "alone")[name].sha256 == card.sha256
+
+
+@needs_gpu
+def test_resuming_on_a_gpu(monkeypatch):
+    step = loop.Training.step
+
+    def broken(training):
+        if training.done == training.batches.per_epoch + 3:
+            raise KeyboardInterrupt
+        step(training)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setitem(loop.SECONDS_BETWEEN_SAVES, "cuda", 0)
+        patch.setattr(loop.Training, "step", broken)
+        trained("resnet18", "resumed")
+    assert list(Path("resumed/.bench").glob("*.pt"))
+    assert trained("resnet18", "resumed") == trained("resnet18", "whole")
+
+
+@needs_gpu
+def test_adversarial_training_on_a_gpu():
+    adversary = '\n[adversary]\neps = "8/255"\nsteps = 1\n'
+    Path("adv.toml").write_text((RECIPES / "tiny.toml").read_text() + adversary)
+    assert trained("resnet18", ".", recipe="adv.toml")["resnet18"].origin.clean_accuracy > 0.8
+
+
+@needs_gpu
+def test_two_workers_on_one_gpu_equal_one_process():
+    options = {"device": "cuda", "protocol": "quick.toml", "fresh": True}
+    alone, shared = (api.run("digits-resnet18-se", workers=n, **options) for n in (1, 2))
+    assert alone["pgd:accuracy"].tolist() == shared["pgd:accuracy"].tolist()
 
 
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two CUDA GPUs")

@@ -6,6 +6,7 @@ import torch
 
 from benchmark.datasets.images import ArrayImages
 from benchmark.training import loop
+from benchmark.training.augment import Batches
 from benchmark.training.recipe import RECIPES, Recipe
 from benchmark.zoo.catalog import read_zoo
 
@@ -14,16 +15,15 @@ TRAIN = "train --dataset digits --epochs 2 --arch"
 
 def test_resuming_gives_the_weights_of_an_unbroken_run(bench, workspace, monkeypatch):
     bench(TRAIN, "resnet18 --name whole")
-    batches = loop.augmented_batches
+    step = loop.Training.step
 
-    def broken(images, recipe, seed, device):
-        for step, batch in enumerate(batches(images, recipe, seed, device)):
-            if seed[1] == 1 and step == 3:
-                raise KeyboardInterrupt
-            yield batch
+    def broken(training):
+        if training.done == training.batches.per_epoch + 3:
+            raise KeyboardInterrupt
+        step(training)
 
     with monkeypatch.context() as patch:
-        patch.setattr(loop, "augmented_batches", broken)
+        patch.setattr(loop.Training, "step", broken)
         stopped = bench.invoke(TRAIN, "resnet18 --name resumed")
     assert stopped.exit_code == 130 and "run the same command" in stopped.stderr
     assert "resuming after epoch 1" in bench(TRAIN, "resnet18 --name resumed").stderr
@@ -83,8 +83,8 @@ def test_augmentation_gives_shifted_and_mirrored_copies_with_their_labels():
     recipe = Recipe.built_in_or_file("compact", RECIPES)
     recipe = recipe.model_copy(update={"batch": 32, "crop_padding": 1})
     seen = {}
-    images = ArrayImages(array, np.arange(64))
-    for pixels, labels in loop.augmented_batches(images, recipe, [0], torch.device("cpu")):
+    batches = Batches(ArrayImages(array, np.arange(64)), recipe, torch.device("cpu"))
+    for pixels, labels in map(batches.make, batches.draw_epoch([0])):
         for image, label in zip(pixels, labels.tolist(), strict=True):
             padded = np.pad(array[label], ((1, 1), (1, 1), (0, 0)))
             got = (image.permute(1, 2, 0) * 255).round().numpy()

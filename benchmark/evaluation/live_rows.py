@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from benchmark.evaluation.gradients import ascent
 from benchmark.evaluation.subject import Subject
 from benchmark.evaluation.verdicts import Verdicts
+from benchmark.replay import Work
 
 # Finding the fooled rows makes the host wait for a GPU, so there it is done only now and then.
 STEPS_BETWEEN_VERDICTS = {"cpu": 1, "cuda": 5}
@@ -53,7 +53,7 @@ class LiveRows(nn.Module):
             self.gradient = torch.zeros_like(iterates)
         self.steps_left -= 1
         if len(rows := self.live):
-            margins = self._search(self.subject.searcher, rows, iterates)
+            margins = self._search(self.subject.ascent, rows, iterates)
             if self.verdicts and self.steps_left % STEPS_BETWEEN_VERDICTS[pixels.device.type] == 0:
                 suspects = rows[margins <= 0]
                 self.verdicts.judge(suspects, iterates.index_select(0, suspects))
@@ -62,15 +62,15 @@ class LiveRows(nn.Module):
             if self.verdicts and self.steps_left < PRECISE_STEPS and self.subject.searches_coarsely:
                 close = rows[(margins < CLOSE_MARGIN) & ~self.verdicts.fooled[rows]]
                 if len(close):
-                    self._search(self.subject.precise_searcher, close, iterates)
+                    self._search(self.subject.precise_ascent, close, iterates)
         return _KnownGradient.apply(pixels, self.gradient, self.subject.classes)
 
-    def _search(self, model: nn.Module, rows: Tensor, iterates: Tensor) -> Tensor:
+    def _search(self, ascent: Work, rows: Tensor, iterates: Tensor) -> Tensor:
         """Fill in the gradient of these rows, and return their margins."""
 
         def search(part: slice) -> Tensor:
             batch = self.subject.rounded_up(rows[part])
-            slopes, margins = ascent(model, iterates.index_select(0, batch), self.labels[batch])
+            slopes, margins = ascent(iterates.index_select(0, batch), self.labels[batch])
             self.gradient.index_copy_(0, batch, slopes.nan_to_num_(0, 1, -1))
             return margins[: part.stop - part.start]
 

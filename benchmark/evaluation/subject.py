@@ -1,7 +1,7 @@
 """A model ready to be measured: the float32 original that judges, and the copies that search."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeVar
 
 import torch
@@ -10,12 +10,15 @@ from torch import Tensor
 from benchmark.errors import BenchError
 from benchmark.evaluation.calibration import Calibrated, calibrate
 from benchmark.evaluation.fast_copy import fast_copy
+from benchmark.evaluation.gradients import ascent
 from benchmark.hardware import batch_rows, has_bfloat16, seeded
 from benchmark.nets.classifier import Classifier, require_finite
+from benchmark.replay import Replayed, Work, waits_for_gpu
 
 T = TypeVar("T")
 PROBE_IMAGES = 32
-BATCH_SIZES = 32
+# How many batch sizes are used. Each has its kernels chosen anew, and on a GPU its graph recorded.
+BATCH_SIZES = {"cpu": 32, "cuda": 8}
 
 
 class Subject:
@@ -35,6 +38,23 @@ class Subject:
     def searcher(self) -> Calibrated:
         """The quickest model with the original's gradients."""
         return self._copy([torch.bfloat16] * has_bfloat16(self.device) + [torch.float32])
+
+    @cached_property
+    def ascent(self) -> Work:
+        return self._ascent_on(self.searcher)
+
+    @cached_property
+    def precise_ascent(self) -> Work:
+        return self._ascent_on(self.precise_searcher)
+
+    def _ascent_on(self, model: Calibrated) -> Work:
+        work = partial(ascent, model)
+        # A traced copy has no Python left in it that a replay would skip.
+        traced = isinstance(getattr(model.model, "network", None), torch.fx.GraphModule)
+        replayable = model is not self.calibrated and traced and self.device.type == "cuda"
+        if replayable and not waits_for_gpu(work, *(part[: self.batch] for part in self._probe)):
+            return Replayed(work, self.device)
+        return work
 
     @cached_property
     def precise_searcher(self) -> Calibrated:
@@ -71,7 +91,7 @@ class Subject:
 
     def rounded_up(self, rows: Tensor) -> Tensor:
         """Repeat the last row up to one of a few sizes: kernels are compiled anew for each size."""
-        missing = -len(rows) % max(1, self.batch // BATCH_SIZES)
+        missing = -len(rows) % max(1, self.batch // BATCH_SIZES[self.device.type])
         return torch.cat([rows, rows[-1:].expand(missing, *rows.shape[1:])]) if missing else rows
 
     def in_batches(self, count: int, work: Callable[[slice], T]) -> list[T]:

@@ -1,86 +1,142 @@
-"""The training loop. Each epoch is seeded on its own, so a resumed run equals an unbroken one."""
+"""One model's training, in seeded steps, so that a resumed run equals an unbroken one."""
 
 import io
+import time
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import torch
-from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor, nn
 from torch.optim import lr_scheduler
 
-from benchmark.datasets.images import ArrayImages
 from benchmark.errors import BenchError
 from benchmark.files import seed_from, write_atomically
-from benchmark.hardware import has_bfloat16, keep_freed_memory, seeded
-from benchmark.messages import progress, say
+from benchmark.hardware import has_bfloat16, keep_freed_memory, repeatable_kernels, seeded
+from benchmark.messages import say
+from benchmark.nets.classifier import Classifier
 from benchmark.nets.fast_conv import use_fast_convs
+from benchmark.replay import Replayed
 from benchmark.threats.levels import level_value
+from benchmark.training.augment import Batches
 from benchmark.training.recipe import Adversary, Recipe
 
+# The state is saved at the end of an epoch. On a GPU, saving takes longer than the epoch did.
+SECONDS_BETWEEN_SAVES = {"cpu": 0, "cuda": 120}
 
-def fit(
-    model: nn.Module,
-    images: ArrayImages,
-    recipe: Recipe,
-    *,
-    name: str,
-    seed: int,
-    device: torch.device,
-    state_file: Path,
-) -> None:
-    """Train `model` in place, from `state_file` if it exists, saving to it after every epoch."""
-    keep_freed_memory()
-    if device.type == "cpu":
-        use_fast_convs(model)
-    model.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
-    steps = max(1, len(images) // recipe.batch)
-    optimizer = torch.optim.SGD(
-        model.parameters(),
-        recipe.rate,
-        momentum=recipe.momentum,
-        weight_decay=recipe.weight_decay,
-        nesterov=recipe.nesterov,
-        foreach=True,
-    )
-    schedule = _schedule(optimizer, recipe, steps * recipe.epochs)
-    parts = {"model": model, "optimizer": optimizer, "schedule": schedule}
-    if state_file.exists():
+
+class Training:
+    def __init__(
+        self,
+        model: Classifier,
+        batches: Batches,
+        *,
+        name: str,
+        seed: int,
+        state_file: Path,
+        own_code: bool = False,
+    ) -> None:
+        """Trains `model` in place, from `state_file` if it exists. `own_code` is the user's."""
+        keep_freed_memory()
+        self.model, self.batches, self.recipe = model, batches, batches.recipe
+        self.name, self.seed, self.state_file = name, seed, state_file
+        self.device, self.steps = batches.device, batches.per_epoch * batches.recipe.epochs
+        if self.device.type == "cpu":
+            use_fast_convs(model)
+        model.to(self.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        same_every_step = not own_code and not self.recipe.adversary
+        self.optimizer = torch.optim.SGD(
+            model.parameters(),
+            self.recipe.rate,
+            momentum=self.recipe.momentum,
+            weight_decay=self.recipe.weight_decay,
+            nesterov=self.recipe.nesterov,
+            fused=same_every_step,  # it needs a gradient for the same weights at every step
+        )
+        self.schedule = _schedule(self.optimizer, self.recipe, self.steps)
+        if state_file.exists():
+            self._resume()
+        self._rate, self._loss = (torch.zeros((), device=self.device) for _ in range(2))
+        self._saved_at = time.monotonic()
+        self.replayed = None
+        if same_every_step and self.device.type == "cuda":
+            self.replayed = Replayed(self._descend, self.device)
+            self.replayed.stream.wait_stream(torch.cuda.current_stream(self.device))
+
+    @property
+    def done(self) -> int:
+        return self.schedule.last_epoch
+
+    @property
+    def caption(self) -> str:
+        epoch = max(0, self.done - 1) // self.batches.per_epoch
+        return f"{self.name}, epoch {epoch + 1}/{self.recipe.epochs}"
+
+    def step(self) -> None:
+        epoch, batch = divmod(self.done, self.batches.per_epoch)
+        with self._isolated():
+            if not batch:
+                self._draws = self.batches.draw_epoch([self.seed, epoch])
+            self._rate.fill_(self.schedule.get_last_lr()[0])
+            (self.replayed or self._descend)(self._draws[batch])
+            self.schedule.step()
+            if batch + 1 == self.batches.per_epoch:
+                self._end_epoch()
+
+    @contextmanager
+    def _isolated(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            stack.enter_context(repeatable_kernels())
+            if self.replayed:  # it draws nothing, and its own stream lets others run beside it
+                stack.enter_context(torch.cuda.stream(self.replayed.stream))
+            else:
+                stack.enter_context(seeded(seed_from(self.seed, "step", self.done), self.device))
+            yield
+
+    def _descend(self, draws: Tensor) -> tuple[()]:
+        pixels, labels = self.batches.make(draws)
+        coarse = has_bfloat16(self.device)
+        with torch.autocast(self.device.type, torch.bfloat16, coarse, cache_enabled=False):
+            if adversary := self.recipe.adversary:
+                share = (self.done + 1) / self.steps
+                pixels = _attacked(self.model, pixels, labels, adversary, share)
+            loss = nn.functional.cross_entropy(self.model(pixels), labels)
+        self.optimizer.zero_grad()
+        loss.backward()
+        # A replay would keep a plain number for ever, and the schedule is slow on a tensor.
+        (settings,) = self.optimizer.param_groups
+        scheduled, settings["lr"] = settings["lr"], self._rate
+        self.optimizer.step()
+        settings["lr"] = scheduled
+        self._loss += loss.detach()
+        return ()
+
+    def _end_epoch(self) -> None:
+        loss = self._loss.cpu() / self.batches.per_epoch
+        self._loss.zero_()
+        if not loss.isfinite():
+            raise BenchError(f"{self.caption}: the loss is not finite. Lower the recipe's rate.")
+        if time.monotonic() - self._saved_at >= SECONDS_BETWEEN_SAVES[self.device.type]:
+            saved = io.BytesIO()
+            torch.save({key: part.state_dict() for key, part in self._parts().items()}, saved)
+            write_atomically(self.state_file, saved.getvalue())
+            self._saved_at = time.monotonic()
+        say(f"{self.caption}: loss {loss:.3f}")
+
+    def _resume(self) -> None:
         try:
-            state = torch.load(state_file, map_location="cpu", weights_only=True)
+            state = torch.load(self.state_file, map_location="cpu", weights_only=True)
         except Exception:
             raise BenchError(
-                f"{state_file} is damaged. Delete it to train from the start."
+                f"{self.state_file} is damaged. Delete it to train from the start."
             ) from None
-        for key, part in parts.items():
-            part.load_state_dict(state[key])  # type: ignore[attr-defined]
-        say(f"{name}: resuming after epoch {schedule.last_epoch // steps}.")
+        for key, part in self._parts().items():
+            part.load_state_dict(state[key])
+        say(f"{self.name}: resuming after epoch {self.done // self.batches.per_epoch}.")
 
-    autocast = torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device))
-    with progress(steps * recipe.epochs, schedule.last_epoch) as advance:
-        for epoch in range(schedule.last_epoch // steps, recipe.epochs):
-            caption = f"{name}, epoch {epoch + 1}/{recipe.epochs}"
-            total_loss = torch.zeros((), device=device)
-            with seeded(seed_from(seed, "epoch", epoch), device):
-                for pixels, labels in augmented_batches(images, recipe, [seed, epoch], device):
-                    with autocast:
-                        if recipe.adversary:
-                            done = (schedule.last_epoch + 1) / (steps * recipe.epochs)
-                            pixels = _attacked(model, pixels, labels, recipe.adversary, done)
-                        loss = nn.functional.cross_entropy(model(pixels), labels)
-                    optimizer.zero_grad()
-                    loss.backward()
-                    optimizer.step()
-                    schedule.step()
-                    total_loss += loss.detach()
-                    advance(1, caption)
-            if not total_loss.isfinite():
-                raise BenchError(f"{caption}: the loss is not finite. Lower the recipe's rate.")
-            saved = io.BytesIO()
-            torch.save({key: part.state_dict() for key, part in parts.items()}, saved)  # type: ignore[attr-defined]
-            write_atomically(state_file, saved.getvalue())
-            say(f"{caption}: loss {total_loss / steps:.3f}")
+    def _parts(self) -> dict[str, Any]:
+        return {"model": self.model, "optimizer": self.optimizer, "schedule": self.schedule}
 
 
 def _attacked(
@@ -99,27 +155,3 @@ def _schedule(
     if recipe.schedule == "cosine":
         return lr_scheduler.CosineAnnealingLR(optimizer, steps)
     return lr_scheduler.OneCycleLR(optimizer, recipe.rate, steps, cycle_momentum=False)
-
-
-def augmented_batches(
-    images: ArrayImages, recipe: Recipe, seed: list[int], device: torch.device
-) -> Iterator[tuple[Tensor, Tensor]]:
-    """One epoch of shuffled, cropped and flipped batches, channels-last.
-
-    The last, partial batch is dropped: SK and CBAM cannot train on a batch of one.
-    """
-    rng = np.random.default_rng(seed)
-    _, height, width = images.shape
-    pad, size = recipe.crop_padding, min(recipe.batch, len(images))
-    order = rng.permutation(len(images))
-    for rows in order[: len(order) // size * size].reshape(-1, size):
-        padded = np.pad(images.array[rows], ((0, 0), (pad, pad), (pad, pad), (0, 0)))
-        windows = sliding_window_view(padded, (height, width, padded.shape[3]), axis=(1, 2, 3))
-        top, left = rng.integers(2 * pad + 1, size=(2, size))
-        batch = windows[np.arange(size), top, left, 0]
-        if recipe.flip:
-            flipped = rng.random(size) < 0.5
-            batch[flipped] = batch[flipped, :, ::-1]
-        pixels = torch.from_numpy(np.ascontiguousarray(batch)).to(device).permute(0, 3, 1, 2)
-        labels = torch.from_numpy(images.labels[rows]).to(device)
-        yield (pixels / 255 if pixels.dtype == torch.uint8 else pixels), labels

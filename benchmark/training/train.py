@@ -1,22 +1,24 @@
 """Training models and adding them to the workspace."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 import torch
 
 from benchmark.datasets.built_in import BUILT_IN
 from benchmark.datasets.catalog import Dataset
-from benchmark.datasets.images import ArrayImages
 from benchmark.errors import BenchError, look_up
 from benchmark.files import bytes_sha256, fingerprint, seed_from
-from benchmark.hardware import choose_device, seeded
+from benchmark.hardware import choose_device, free_gpu_memory, seeded
 from benchmark.messages import say
 from benchmark.nets.architectures import ARCHITECTURES
 from benchmark.nets.classifier import Classifier
 from benchmark.selection import select
-from benchmark.training.loop import fit
+from benchmark.training.augment import Batches
+from benchmark.training.loop import Training
 from benchmark.training.recipe import RECIPES, Recipe
+from benchmark.training.together import fit, take_group
 from benchmark.workspace import Workspace
 from benchmark.zoo.accuracy import clean_accuracy
 from benchmark.zoo.building import Blueprint, gather
@@ -68,10 +70,7 @@ def train(
             pending.append((card, blueprint))
     if pending:
         test = Dataset(dataset, place, data)
-        images = built_in.open(test.data, True)
-        for card, blueprint in pending:
-            with place.locked(f"training-{card.name}", wait=False):
-                _train_one(card, blueprint, images, test, hardware, place)
+        _train_all(pending, Batches(built_in.open(test.data, True), steps, hardware), test, place)
     zoo = read_zoo(place)
     return [zoo[card.name].card for card in cards]
 
@@ -104,27 +103,57 @@ def _purpose(card: Card, code: Mapping[str, bytes]) -> str:
     )
 
 
-def _train_one(
-    card: Card,
-    blueprint: Blueprint,
-    images: ArrayImages,
-    test: Dataset,
-    device: torch.device,
-    workspace: Workspace,
+def _train_all(
+    pending: list[tuple[Card, Blueprint]], batches: Batches, test: Dataset, workspace: Workspace
 ) -> None:
-    seed, recipe = card.origin.seed or 0, Recipe.checked(card.origin.recipe)
+    drafts = {card.name: (card, blueprint) for card, blueprint in pending}
+    locks = ExitStack()
+
+    def waiting() -> Iterator[Training]:
+        for card, blueprint in pending:
+            locks.enter_context(workspace.locked(f"training-{card.name}", wait=False))
+            yield _start(card, blueprint, batches, workspace)
+
+    queue = waiting()
+    while drafts:
+        with locks:
+            group = take_group(queue)
+            errors = fit(group)
+            while group:
+                training = group.pop(0)
+                card, blueprint = drafts.pop(training.name)
+                if card.name not in errors:
+                    _finish(training, card, blueprint, test, workspace)
+            del training
+        if errors:
+            raise BenchError("\n".join(dict.fromkeys(map(str, errors.values()))))
+        free_gpu_memory()
+
+
+def _start(card: Card, blueprint: Blueprint, batches: Batches, workspace: Workspace) -> Training:
+    seed = card.origin.seed or 0
     state_file = workspace.root / ".bench" / f"{card.name}-{_purpose(card, blueprint.code)[:16]}.pt"
     with seeded(seed_from(seed, "init"), torch.device("cpu")):
         network = blueprint.build()
-    model = Classifier(network, card.normalization.mean, card.normalization.std)
-    fit(model, images, recipe, name=card.name, seed=seed, device=device, state_file=state_file)
+    return Training(
+        Classifier(network, card.normalization.mean, card.normalization.std),
+        batches,
+        name=card.name,
+        seed=seed,
+        state_file=state_file,
+        own_code="attention" in card.arguments,
+    )
 
-    weights = serialise(network.half().state_dict())
+
+def _finish(
+    training: Training, card: Card, blueprint: Blueprint, test: Dataset, workspace: Workspace
+) -> None:
+    weights = serialise(training.model.network.half().state_dict())
     rounded = load(PackedModel(card, "", weights, dict(blueprint.code)))
-    accuracy = clean_accuracy(rounded, test.images, test.size, device)
+    accuracy = clean_accuracy(rounded, test.images, test.size, training.device)
     origin = card.origin.model_copy(update={"clean_accuracy": accuracy, "clean_images": test.size})
     baseline = default_baseline(card, read_zoo(workspace), card.dataset)
     card = card.model_copy(update={"origin": origin, "baseline": baseline})
     add_model(card, weights, blueprint.code, workspace)
-    state_file.unlink()
+    training.state_file.unlink(missing_ok=True)
     say(f"{card.name}: {accuracy:.2%} clean accuracy; baseline {baseline}.")

@@ -1,5 +1,8 @@
 """The same jobs as a researcher would script them, with the libraries called plainly."""
 
+import itertools
+import os
+
 import numpy as np
 import torch
 import torchattacks
@@ -13,14 +16,19 @@ from benchmark.zoo.catalog import read_zoo
 from benchmark.zoo.loading import load
 
 
+def device():
+    return torch.device(os.environ.get("BENCH_SPEED_DEVICE", "cpu"))
+
+
 def float32_model(name, workspace=None):
     """The network as it was defined, with its normalisation inside."""
-    return load(read_zoo(Workspace(workspace))[name].pack()).requires_grad_(True)
+    return load(read_zoo(Workspace(workspace))[name].pack()).requires_grad_(True).to(device())
 
 
 def first_images(count):
     images = find_dataset("cifar10", Workspace()).images
-    return torch.from_numpy(images.pixels(0, count)), torch.from_numpy(images.labels[:count])
+    parts = images.pixels(0, count), images.labels[:count]
+    return tuple(torch.from_numpy(part).to(device()) for part in parts)
 
 
 def accuracy(model, pixels, labels, batch=128):
@@ -40,7 +48,8 @@ def art_pgd(model, pixels, labels, eps, steps, reach, batch):
     from art.estimators.classification import PyTorchClassifier
 
     loss, shape = torch.nn.CrossEntropyLoss(), tuple(pixels.shape[1:])
-    classifier = PyTorchClassifier(model, loss, shape, 10, clip_values=(0, 1), device_type="cpu")
+    kind = "gpu" if pixels.is_cuda else "cpu"
+    classifier = PyTorchClassifier(model, loss, shape, 10, clip_values=(0, 1), device_type=kind)
     attack = ProjectedGradientDescent(
         classifier,
         eps=eps,
@@ -50,7 +59,8 @@ def art_pgd(model, pixels, labels, eps, steps, reach, batch):
         batch_size=batch,
         verbose=False,
     )
-    return torch.from_numpy(attack.generate(pixels.numpy(), np.eye(10)[labels.numpy()]))
+    examples = attack.generate(pixels.cpu().numpy(), np.eye(10)[labels.cpu().numpy()])
+    return torch.from_numpy(examples).to(pixels)
 
 
 def under_pgd(model, pixels, labels, threat, batch=128, library=torchattacks_pgd):
@@ -67,10 +77,12 @@ def under_pgd(model, pixels, labels, threat, batch=128, library=torchattacks_pgd
 def under_noise(model, pixels, labels, threat):
     def noisy(level):
         if threat.stages[0].method == "gaussian":
-            return random_noise(pixels.numpy(), "gaussian", var=(level / 255) ** 2)
-        return random_noise(pixels.numpy(), "s&p", amount=level)
+            return random_noise(pixels.cpu().numpy(), "gaussian", var=(level / 255) ** 2)
+        return random_noise(pixels.cpu().numpy(), "s&p", amount=level)
 
-    return [accuracy(model, torch.tensor(noisy(level)).float(), labels) for level in threat.values]
+    return [
+        accuracy(model, torch.tensor(noisy(level)).to(pixels), labels) for level in threat.values
+    ]
 
 
 def training_epoch(model, data, workers):
@@ -78,14 +90,17 @@ def training_epoch(model, data, workers):
         [transforms.RandomCrop(32, 4), transforms.RandomHorizontalFlip(), transforms.ToTensor()]
     )
     images = torchvision.datasets.CIFAR10(data, train=True, transform=steps)
-    loader = torch.utils.data.DataLoader(images, 256, shuffle=True, num_workers=workers)
+    loader = torch.utils.data.DataLoader(
+        images, 256, shuffle=True, num_workers=workers, persistent_workers=workers > 0
+    )
     optimizer = torch.optim.SGD(model.parameters(), 0.01, 0.9, weight_decay=5e-4, nesterov=True)
     model.train()
 
-    def epoch():
-        for pixels, labels in loader:
+    def epoch(batches=None):
+        for pixels, labels in itertools.islice(loader, batches):
             optimizer.zero_grad()
-            torch.nn.functional.cross_entropy(model(pixels), labels).backward()
+            logits = model(pixels.to(device()))
+            torch.nn.functional.cross_entropy(logits, labels.to(device())).backward()
             optimizer.step()
 
     return epoch

@@ -1,25 +1,31 @@
 """One timing each. speed.py runs each in a new process, so that no side warms or tunes another."""
 
-import json
 import os
-import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import plain
 import torch
 
+from benchmark.hardware import choose_device
+from benchmark.running.plan import BLOCK_IMAGES
 from benchmark.threats.protocol import read_protocol
 from benchmark.workspace import Workspace
 
 THREATS = read_protocol("standard")[1].for_dataset("cifar10")
-BATCHES = (32, 64, 128, 256, 512)
+BATCHES = {"cpu": (32, 64, 128, 256, 512), "cuda": (512, 1024, 2048, 4096)}
+WARM_UP_STEPS = 3
 
 
 def timed(work):
+    wait = torch.cuda.synchronize if plain.device().type == "cuda" else lambda: None
+    wait()
     started = time.perf_counter()
     result = work()
+    wait()
     return time.perf_counter() - started, result
 
 
@@ -31,14 +37,24 @@ def ours(model, threats, images, part, bfloat16=True):
 
     if not bfloat16:
         subject.has_bfloat16 = lambda device: False
-    pixels, labels = (each.numpy() for each in plain.first_images(images))
-    block, sample = Block("", 0, pixels, labels), Block("", 0, pixels[:200], labels[:200])
-    packed, results = read_zoo(Workspace())[model].pack(), {}
-    for name in threats:
-        arguments = (packed, sample, block, THREATS[name], {}, 0, True, False)
-        seconds, done = timed(lambda a=arguments: Evaluator(torch.device("cpu")).measure(*a))
-        results[name] = {"seconds": seconds, "accuracy": done.correct[:part].mean((0, 2)).tolist()}
-    return results
+    pixels, labels = plain.first_images(images)
+    # Loading the device's libraries is left out, as it is for the plain loop.
+    plain.torchattacks_pgd(plain.float32_model(model), pixels[:2], labels[:2], 0.01, 1, 1, 2)
+    pixels, labels = pixels.cpu().numpy(), labels.cpu().numpy()
+    sample, packed = Block("", 0, pixels[:200], labels[:200]), read_zoo(Workspace())[model].pack()
+    blocks = [
+        Block("", at, pixels[at : at + BLOCK_IMAGES], labels[at : at + BLOCK_IMAGES])
+        for at in range(0, images, BLOCK_IMAGES)
+    ]
+
+    def measure(threat):
+        evaluator = Evaluator(choose_device(str(plain.device())))
+        done = [evaluator.measure(packed, sample, b, threat, {}, 0, True, False) for b in blocks]
+        return np.concatenate([each.correct for each in done])[:part].mean((0, 2)).tolist()
+
+    keys = ("seconds", "accuracy")
+    timings = {name: timed(partial(measure, THREATS[name])) for name in threats}
+    return {name: dict(zip(keys, timing, strict=True)) for name, timing in timings.items()}
 
 
 def libraries(model, threats, images, part, batch=None):
@@ -46,7 +62,8 @@ def libraries(model, threats, images, part, batch=None):
 
     Neither stops early, so every image, level and repeat costs the same, and times scale up.
     """
-    network, (pixels, labels) = plain.float32_model(model), plain.first_images(max(*BATCHES, part))
+    sizes = BATCHES[plain.device().type]
+    network, (pixels, labels) = plain.float32_model(model), plain.first_images(max(*sizes, part))
 
     def per_gradient(library, size, steps):
         arguments = (network, pixels[:size], labels[:size], 2 / 255)
@@ -54,7 +71,8 @@ def libraries(model, threats, images, part, batch=None):
         return timed(lambda: library(*arguments, steps, 1, size))[0] / (size * steps)
 
     if batch is None:
-        batch = min(BATCHES, key=lambda b: per_gradient(plain.torchattacks_pgd, b, 512 // b))
+        pgd = plain.torchattacks_pgd
+        batch = min(sizes, key=lambda size: per_gradient(pgd, size, 2 * sizes[-1] // size))
     part = -(-part // batch) * batch if images > part else part
     results = {"batch": batch, "part": part}
     per_gradient(plain.torchattacks_pgd, batch, 1)
@@ -98,22 +116,27 @@ def through_api(**options):
 def our_epoch(model, bfloat16=True):
     from benchmark.datasets.built_in import BUILT_IN
     from benchmark.training import loop
+    from benchmark.training.augment import Batches
     from benchmark.training.recipe import RECIPES, Recipe
 
     if not bfloat16:
         loop.has_bfloat16 = lambda device: False
-    recipe = Recipe.built_in_or_file("compact", RECIPES).model_copy(update={"epochs": 1})
     images = BUILT_IN["cifar10"].open(Path(os.environ["BENCH_DATA"]), True)
-    network = plain.float32_model(model)
+    recipe, device = Recipe.built_in_or_file("compact", RECIPES), choose_device(str(plain.device()))
+    batches = Batches(images, recipe, device)
     with tempfile.TemporaryDirectory() as scratch:
-        options = {"seed": 0, "device": torch.device("cpu"), "state_file": Path(scratch, "state")}
-        return timed(lambda: loop.fit(network, images, recipe, name=model, **options))[0]
+        options = {"name": model, "seed": 0, "state_file": Path(scratch, "state")}
+        training = loop.Training(plain.float32_model(model), batches, **options)
+
+        def steps(count):
+            for _ in range(count):
+                training.step()
+
+        steps(WARM_UP_STEPS)
+        return timed(lambda: steps(batches.per_epoch))[0]
 
 
 def plain_epoch(model, workers):
-    network = plain.float32_model(model)
-    return timed(plain.training_epoch(network, os.environ["BENCH_DATA"], workers))[0]
-
-
-if __name__ == "__main__":
-    print(json.dumps(globals()[sys.argv[1]](**json.loads(sys.argv[2]))))
+    epoch = plain.training_epoch(plain.float32_model(model), os.environ["BENCH_DATA"], workers)
+    epoch(WARM_UP_STEPS)
+    return timed(epoch)[0]
