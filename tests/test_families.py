@@ -4,7 +4,7 @@ import scipy.stats
 
 from benchmark import api
 from benchmark.leaderboard.bootstrap import resampled_sums
-from benchmark.leaderboard.families import family_ratio, seed_spread
+from benchmark.leaderboard.seed_variance import family_ratio, seed_spread
 
 
 @pytest.mark.parametrize(
@@ -27,7 +27,7 @@ def test_the_interval_covers_the_true_ratio(seed_sd, own_share):
     covered = 0
     for base, *others in sums:
         spread = seed_spread([(family, base) for family in (base, *others)])
-        _, low, high = family_ratio(others[0], base, spread)
+        low, high = family_ratio(others[0], base, spread).interval()
         covered += low <= rates[1] / rates[0] <= high
     assert 0.93 <= covered / trials <= 0.975
 

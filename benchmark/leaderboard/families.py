@@ -1,58 +1,19 @@
 """Ranking architectures, not checkpoints: cards that differ only by seed form a family."""
 
-import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from benchmark.errors import BenchError
 from benchmark.files import fingerprint
 from benchmark.leaderboard import rules
 from benchmark.leaderboard.board import Board
-from benchmark.leaderboard.bootstrap import Draws, ratio
+from benchmark.leaderboard.bootstrap import Draws
+from benchmark.leaderboard.seed_variance import family_ratio, seed_spread
 from benchmark.store.runs import Entry
-
-
-@dataclass(frozen=True)
-class SeedSpread:
-    """Variances between seeds, pooled over families, in units of the baseline family's mean."""
-
-    variance: float
-    from_images: float  # the part that only reflects which test images were drawn
-    freedom: int
-
-
-def seed_spread(families: list[tuple[Draws, Draws]]) -> SeedSpread:
-    """From (family, baseline family) pairs, each [seed, draw]."""
-    squares = from_images = 0.0
-    freedom = 0
-    for family, baseline in families:
-        if (unit := baseline[:, 0].mean()) > 0 and family.shape[1] > 1:
-            deviations = (family - family.mean(0)) / unit
-            squares += (deviations[:, 0] ** 2).sum()
-            from_images += deviations[:, 1:].var(1).sum()
-            freedom += len(family) - 1
-    return SeedSpread(squares / max(1, freedom), from_images / max(1, freedom), freedom)
-
-
-def family_ratio(family: Draws, baseline: Draws, spread: SeedSpread) -> tuple[float, float, float]:
-    """The ratio of the means, with a 95% Student's t interval that covers seeds and images."""
-    draws = ratio(family.mean(0), baseline.mean(0))
-    value = float(draws[0])
-    if not spread.freedom or np.isnan(draws).any():
-        return value, math.nan, math.nan
-    weight = 1 / len(family) + value**2 / len(baseline)
-    seeds = weight * spread.variance
-    # Both variances hold the noise of seeds disagreeing on single images; count it once.
-    variance = seeds + max(0, draws[1:].var() - weight * spread.from_images)
-    freedom = spread.freedom * (variance / seeds) ** 2 if seeds else math.inf  # Satterthwaite
-    reach = float(stdtrit(freedom, 0.975)) * math.sqrt(variance)
-    return value, value - reach, value + reach
 
 
 class Families:
@@ -114,9 +75,9 @@ class Families:
                 if family == name or self._recipe(family) == self._recipe(name)
             }
             mine, theirs = (self._draws(of, threat, part) for of in (name, baseline))
-            value, low, high = family_ratio(mine, theirs, seed_spread(list(pairs.values())))
-            if name == baseline:
-                low = high = value
+            estimate = family_ratio(mine, theirs, seed_spread(list(pairs.values())))
+            value = estimate.value
+            low, high = (value, value) if name == baseline else estimate.interval()
             score |= {measure: value, f"{measure}_low": low, f"{measure}_high": high}
         return score
 

@@ -1,0 +1,62 @@
+"""The study's five claims, each split into parts that one interval can settle.
+
+A part is True if its interval shows it, False if it shows the opposite, and None otherwise.
+"""
+
+from study.evidence import MODULES, NOISES, RISK
+
+
+def below(estimate, neutral=1):
+    low, high = estimate.interval(RISK)
+    return True if high < neutral else False if low > neutral else None
+
+
+def opposite(part):
+    return None if part is None else not part
+
+
+def every(parts):
+    return False if False in parts else None if None in parts else True
+
+
+def some(parts):
+    return opposite(every([opposite(part) for part in parts]))
+
+
+def claims(evidence, pgd):
+    """{claim: its parts}, with `pgd` as the attack. A depth that is not at hand settles nothing."""
+
+    def helps(depth, module, threat):
+        return below(evidence.rnae(depth, module, threat)) if depth in evidence.depths else None
+
+    def only(depth, helpful):
+        parts = {module: helps(depth, module, pgd) for module in MODULES}
+        return [part if module in helpful else opposite(part) for module, part in parts.items()]
+
+    rivals = [module for module in MODULES if module != "sk"]
+    return {
+        "At depth 18, SK, SGE and CBAM help against PGD; SE and ECA do not": only(
+            18, ("sk", "sge", "cbam")
+        ),
+        "At depth 34 no module helps against PGD; at depth 50 only SK does": [
+            *only(34, ()),
+            *only(50, ("sk",)),
+        ],
+        "At depths 18 and 34, every module helps against both noises": [
+            helps(depth, module, noise)
+            for depth in (18, 34)
+            for module in MODULES
+            for noise in NOISES
+        ],
+        "At depth 50, ECA, CBAM and SGE each do harm under at least one noise": [
+            some([opposite(helps(50, module, noise)) for noise in NOISES])
+            for module in ("eca", "cbam", "sge")
+        ],
+        "SK is the best module overall": [
+            below(evidence.lead("sk", rival, (pgd, *NOISES)), 0) for rival in rivals
+        ],
+    }
+
+
+def verdict(parts):
+    return {True: "supported", False: "contradicted", None: "undecided"}[every(parts)]
