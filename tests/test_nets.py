@@ -9,6 +9,7 @@ from torch import nn
 from benchmark.nets.architectures import ARCHITECTURES
 from benchmark.nets.attention import ATTENTION
 from benchmark.nets.fast_conv import use_fast_convs
+from benchmark.nets.narrow import channel_mean, gate_pixels, spatial_mean
 from benchmark.nets.resnet import STEMS, ResNet
 
 
@@ -90,6 +91,28 @@ def test_a_fast_convolution_is_the_same_convolution(seed):
 @pytest.mark.parametrize("size", [(8, 12), (7, 8)])
 def test_a_fast_stem_is_the_same_stem(kernel, size):
     assert_same_when_fast(nn.Conv2d(3, 5, kernel, 2, kernel // 2).double(), *size)
+
+
+@pytest.mark.parametrize("size", [(16, 16), (3, 9), (17, 16)])
+def test_a_fast_gate_is_the_same_gate(size):
+    assert_same_when_fast(nn.Conv2d(2, 1, 7, padding=3).double(), *size)
+
+
+@pytest.mark.parametrize("channels", [4, 16, 32])
+@pytest.mark.parametrize(
+    ("ours", "plain"),
+    [
+        (spatial_mean, lambda x: x.mean((2, 3))),
+        (channel_mean, lambda x: x.mean(1)),
+        (lambda x: gate_pixels(x, x[:, :1]), lambda x: x * x[:, :1]),
+    ],
+)
+def test_the_narrow_forms_give_the_plain_values_and_gradients(ours, plain, channels):
+    # Small whole numbers and powers of two, so that bfloat16 is exact.
+    x = torch.randint(-2, 3, (3, channels, 4, 2)).bfloat16().requires_grad_()
+    slope = torch.randint_like(plain(x), -2, 3)
+    got, expected = ((f(x), *torch.autograd.grad(f(x), x, slope)) for f in (ours, plain))
+    torch.testing.assert_close(got, expected, rtol=0, atol=0)
 
 
 def assert_same_when_fast(plain, height, width):

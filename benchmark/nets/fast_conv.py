@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 SMALL_MAP = 4  # positions; up to here most taps of a 3x3 kernel fall on padding
+GATE_MAP = 256  # positions
 GROUP_FLOOR = 16  # channels; narrower groups leave the vector units idle
 
 
@@ -21,7 +22,7 @@ class FastConv2d(nn.Conv2d):
 
     def forward(self, x: Tensor) -> Tensor:
         height, width = x.shape[2:]
-        if height * width <= SMALL_MAP and self.groups == 1 and self.kernel_size != (1, 1):
+        if self._is_cheaper_as_matrix(height * width):
             matrix = self._once((height, width), lambda: self._matrix(height, width))
             rows, columns = matrix.shape[:2]
             bias = None if self.bias is None else self.bias.repeat(rows * columns)
@@ -32,6 +33,12 @@ class FastConv2d(nn.Conv2d):
         weight = self._once("groups", self._merged_groups)
         groups = self.in_channels // weight.shape[1]
         return F.conv2d(x, weight, self.bias, self.stride, self.padding, self.dilation, groups)
+
+    def _is_cheaper_as_matrix(self, positions: int) -> bool:
+        # As in CBAM: a kernel would work out GROUP_FLOOR output channels to keep one.
+        is_gate = self.kernel_size == (7, 7) and self.in_channels * self.out_channels <= 2
+        most = GATE_MAP if is_gate else SMALL_MAP
+        return positions <= most and self.groups == 1 and self.kernel_size != (1, 1)
 
     def _is_imagenet_stem(self) -> bool:
         shape = (self.kernel_size, self.stride, self.padding, self.dilation, self.groups)
@@ -61,8 +68,9 @@ class FastConv2d(nn.Conv2d):
 
     def _matrix(self, height: int, width: int) -> Tensor:
         """[output row, output column, output channel, input value]"""
-        taps = torch.einsum("yur,xvc->yxuvrc", self._taps(0, height), self._taps(1, width))
-        return torch.einsum("yxuvrc,oirc->yxouvi", taps, self.weight).flatten(3).contiguous()
+        rows = torch.einsum("yur,oirc->yuoic", self._taps(0, height), self.weight)
+        both = torch.einsum("xvc,yuoic->yxouvi", self._taps(1, width), rows)
+        return both.flatten(3).contiguous()
 
     def _taps(self, axis: int, size: int) -> Tensor:
         """[output position, input position, tap]: 1 where that tap joins the two."""

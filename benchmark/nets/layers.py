@@ -1,6 +1,6 @@
 """The small pieces that the networks and their attention modules share."""
 
-from torch import Tensor, nn
+from torch import nn
 
 # A residual branch starts quiet, so that depth 50 trains at the same rate as depth 18. Not zero,
 # which would hand an attention module a constant map.
@@ -22,8 +22,3 @@ def conv_norm(
     norm = nn.BatchNorm2d(outputs)
     nn.init.constant_(norm.weight, gain)
     return nn.Sequential(conv, norm)
-
-
-def spatial_mean(x: Tensor) -> Tensor:
-    # Not `mean`, whose backward pass writes out a whole map, and in the wrong memory format.
-    return x.sum((2, 3)) / (x.shape[2] * x.shape[3])

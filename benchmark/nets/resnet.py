@@ -4,7 +4,8 @@ from torch import Tensor, nn
 
 from benchmark.errors import BenchError, look_up
 from benchmark.nets.attention import Attention
-from benchmark.nets.layers import BRANCH_GAIN, conv_norm, spatial_mean
+from benchmark.nets.layers import BRANCH_GAIN, conv_norm
+from benchmark.nets.narrow import spatial_mean
 
 # depth: (blocks per stage, bottleneck or not)
 DEPTHS = {18: ((2, 2, 2, 2), False), 34: ((3, 4, 6, 3), False), 50: ((3, 4, 6, 3), True)}

@@ -4,7 +4,7 @@ import math
 
 from torch import Tensor, nn
 
-from benchmark.nets.layers import spatial_mean
+from benchmark.nets.narrow import spatial_mean
 
 
 class EfficientChannelAttention(nn.Module):

@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from benchmark.nets.layers import spatial_mean
+from benchmark.nets.narrow import spatial_mean
 
 
 def channel_mlp(channels: int) -> nn.Sequential:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from benchmark.nets.layers import spatial_mean
+from benchmark.nets.narrow import spatial_mean
 
 
 class SpatialGroupEnhance(nn.Module):
@@ -20,9 +20,10 @@ class SpatialGroupEnhance(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         pixels = x.permute(0, 2, 3, 1)
-        similarity = (pixels * spatial_mean(x)[:, None, None]) @ self.membership
+        # In float32, which on so few groups is quicker than bfloat16.
+        similarity = ((pixels * spatial_mean(x)[:, None, None]) @ self.membership).float()
         centred = similarity - similarity.mean((1, 2), keepdim=True)
         # The paper's population variance, with a floor: finite on 1x1 maps, and so is its gradient.
         std = (centred.square().mean((1, 2), keepdim=True) + 1e-12).sqrt()
-        gate = (centred / (std + 1e-5) * self.weight + self.bias).sigmoid()
+        gate = (centred / (std + 1e-5) * self.weight + self.bias).sigmoid().to(x.dtype)
         return (pixels * (gate @ self.membership.T)).permute(0, 3, 1, 2)

@@ -2,7 +2,8 @@
 
 from torch import Tensor, nn
 
-from benchmark.nets.layers import BRANCH_GAIN, conv_norm, spatial_mean
+from benchmark.nets.layers import BRANCH_GAIN, conv_norm
+from benchmark.nets.narrow import spatial_mean
 
 
 class SelectiveKernel(nn.Module):
