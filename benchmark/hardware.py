@@ -13,8 +13,8 @@ from torch import Tensor, nn
 
 from benchmark.errors import BenchError
 
-# device: (most activation values in a batch, most images)
-BATCH_BUDGET = {"cpu": (2**27 + 2**26, 512), "cuda": (2**30, 4096)}
+# device: (most activation values in a batch, most images). A CPU has two batches in hand at once.
+BATCH_BUDGET = {"cpu": (2**26 + 2**25, 512), "cuda": (2**30, 4096)}
 
 
 def choose_device(name: str | None = None) -> torch.device:
@@ -110,7 +110,8 @@ def batch_rows(model: nn.Module, pixels: Tensor) -> int:
 def keep_freed_memory() -> None:
     """Stop glibc from handing each freed activation back to the kernel, to be faulted in again."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3  # M_TRIM_THRESHOLD and M_MMAP_THRESHOLD in malloc.h
+        trim_threshold, mmap_threshold, arena_max = -1, -3, -8  # the M_ constants in malloc.h
         libc = ctypes.CDLL(None)
         libc.mallopt(trim_threshold, 512 * 2**20)
         libc.mallopt(mmap_threshold, 32 * 2**20)
+        libc.mallopt(arena_max, 1)  # a thread's own arena would hand it back regardless

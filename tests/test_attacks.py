@@ -114,15 +114,16 @@ def test_an_unbounded_attack_counts_only_within_the_level():
 def test_each_stage_of_a_worst_case_gets_only_the_survivors(monkeypatch):
     net, (pixels, labels) = trained_net(), digits()
     alone = robust(net, pixels, labels, method="fgsm", levels=[0.1])
-    sizes, attack_pool = [], attacking.attack_pool
+    attacked, attack_pool = [], attacking.attack_pool
 
     def watched(stage, verdicts, *rest):
-        sizes.append(len(verdicts.labels))
+        attacked.extend([stage.method] * len(verdicts.labels))
         attack_pool(stage, verdicts, *rest)
 
     monkeypatch.setattr(attacking, "attack_pool", watched)
     both = robust(net, pixels, labels, worst_of=["fgsm", "pgd"], levels=[0.1])
-    assert sizes[1] == alone.sum() and (both <= alone).all() and both.sum() < alone.sum()
+    assert attacked.count("pgd") == alone.sum()
+    assert (both <= alone).all() and both.sum() < alone.sum()
 
 
 @pytest.mark.parametrize("bad", [0.5 + 0.11, 1.01, -0.01, float("nan")])

@@ -1,12 +1,13 @@
 """Running an attack threat on a block of images: level by level, on the survivors only."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
 import torch
 from torch import Tensor
 
+from benchmark.evaluation.lanes import OnStep, in_lanes
 from benchmark.evaluation.live_rows import LiveRows
 from benchmark.evaluation.subject import Subject
 from benchmark.evaluation.verdicts import Verdicts
@@ -40,29 +41,56 @@ def survivors(
 ) -> Tensor:
     """[image, level, repeat]: right when clean, and not fooled at this level or a lower one."""
     alive = clean[:, None].repeat(1, threat.repeats)
-    pool_rows = max(subject.batch, POOL_VALUES[subject.device.type] // pixels[0].numel())
     by_level = []
     for level, eps in enumerate(threat.values):
         for index, stage in enumerate(threat.stages):
             source = sources[stage.source] if sources and stage.source else None
-            stage_seed = seed_from(seed, level, index)
             # Image by image, from one stream: the first images draw the same starts in any block.
-            pairs = alive.nonzero()
-            pools = math.ceil(len(pairs) / pool_rows)
+            pairs, stage_seed = alive.nonzero(), seed_from(seed, level, index)
             with seeded(stage_seed, subject.device):
-                for pool in pairs.tensor_split(pools) if pools else ():
-                    images, repeats = pool.unbind(1)
-                    verdicts = Verdicts(subject, pixels[images], labels[images], eps, stage.scale)
-                    attack_pool(stage, verdicts, seed_from(stage_seed, pool[0].tolist()), source)
-                    fooled = verdicts.fooled
-                    alive[images[fooled], repeats[fooled]] = False
+                for pool, verdicts in _attack_pairs(
+                    subject, stage, pixels, labels, pairs, eps, stage_seed, source
+                ):
+                    images, repeats = pool[verdicts.fooled].unbind(1)
+                    alive[images, repeats] = False
                     if on_fooled:
-                        on_fooled(level, images[fooled], repeats[fooled], verdicts.examples[fooled])
+                        on_fooled(level, images, repeats, verdicts.examples[verdicts.fooled])
         by_level.append(alive.clone())
     return torch.stack(by_level, 1)
 
 
-def attack_pool(stage: Stage, verdicts: Verdicts, seed: int, source: Subject | None = None) -> None:
+def _attack_pairs(
+    subject: Subject,
+    stage: Stage,
+    pixels: Tensor,
+    labels: Tensor,
+    pairs: Tensor,
+    eps: float,
+    seed: int,
+    source: Subject | None,
+) -> Iterator[tuple[Tensor, Verdicts]]:
+    """Cut the (image, repeat) pairs into pools, and attack each."""
+    if not len(pairs):
+        return iter(())
+    lanes = (source or subject).lanes if stage.method in FOLLOW_GRADIENT else 1
+    pool_rows = max(subject.batch, POOL_VALUES[subject.device.type] // pixels[0].numel())
+    pools = min(len(pairs), lanes * math.ceil(len(pairs) / pool_rows / lanes))
+
+    def attack(pool: Tensor, on_step: OnStep) -> tuple[Tensor, Verdicts]:
+        verdicts = Verdicts(subject, pixels[pool[:, 0]], labels[pool[:, 0]], eps, stage.scale)
+        attack_pool(stage, verdicts, seed_from(seed, pool[0].tolist()), source, on_step)
+        return pool, verdicts
+
+    return in_lanes(attack, pairs.tensor_split(pools), lanes)
+
+
+def attack_pool(
+    stage: Stage,
+    verdicts: Verdicts,
+    seed: int,
+    source: Subject | None = None,
+    on_step: OnStep = lambda: None,
+) -> None:
     """Attack every row, and leave the result in `verdicts`. `source` stands in under transfer."""
     subject, pixels, labels = verdicts.subject, verdicts.pixels, verdicts.labels
     steps = stage.settings.get("steps", 1)
@@ -76,9 +104,9 @@ def attack_pool(stage: Stage, verdicts: Verdicts, seed: int, source: Subject | N
         maker = source or subject
         last = torch.cat(maker.in_batches(len(labels), partial(run, maker.precise_searcher)))
     elif source:
-        last = run(LiveRows(source, labels, steps, None), slice(None))
+        last = run(LiveRows(source, labels, steps, None, on_step), slice(None))
     else:
-        last = run(LiveRows(subject, labels, steps, verdicts), slice(None))
+        last = run(LiveRows(subject, labels, steps, verdicts, on_step), slice(None))
     standing = verdicts.standing()
     verdicts.judge(standing, last[standing])
     if stage.method.startswith(LIBRARY_PREFIX):

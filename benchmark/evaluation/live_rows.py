@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from benchmark.evaluation.lanes import OnStep
 from benchmark.evaluation.subject import Subject
 from benchmark.evaluation.verdicts import Verdicts
 from benchmark.replay import Work
@@ -36,7 +37,12 @@ class _KnownGradient(torch.autograd.Function):
 
 class LiveRows(nn.Module):
     def __init__(
-        self, subject: Subject, labels: Tensor, steps: int, verdicts: Verdicts | None
+        self,
+        subject: Subject,
+        labels: Tensor,
+        steps: int,
+        verdicts: Verdicts | None,
+        on_step: OnStep,
     ) -> None:
         """With no `verdicts`, every row is attacked to the end, as transfer needs."""
         super().__init__()
@@ -44,10 +50,11 @@ class LiveRows(nn.Module):
         self.anchor = subject.calibrated.anchor
         self.live = torch.arange(len(labels), device=labels.device)
         self.gradient = torch.empty(0)
-        self.steps_left = steps
+        self.steps_left, self.on_step = steps, on_step
         self.training = False
 
     def forward(self, pixels: Tensor) -> Tensor:
+        self.on_step()
         iterates = pixels.detach()
         if not len(self.gradient):
             self.gradient = torch.zeros_like(iterates)

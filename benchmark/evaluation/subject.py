@@ -1,16 +1,19 @@
 """A model ready to be measured: the float32 original that judges, and the copies that search."""
 
+import threading
 from collections.abc import Callable
 from functools import cached_property, partial
 from typing import TypeVar
 
 import torch
 from torch import Tensor
+from torch.fx import GraphModule
 
 from benchmark.errors import BenchError
 from benchmark.evaluation.calibration import Calibrated, calibrate
-from benchmark.evaluation.fast_copy import fast_copy
+from benchmark.evaluation.fast_copy import FastCopy, fast_copy
 from benchmark.evaluation.gradients import ascent
+from benchmark.evaluation.lanes import lane_count
 from benchmark.hardware import batch_rows, has_bfloat16, seeded
 from benchmark.nets.classifier import Classifier, require_finite
 from benchmark.replay import Replayed, Work, waits_for_gpu
@@ -28,6 +31,7 @@ class Subject:
         self.original = model.to(self.device)
         self.batch = batch_rows(self.original, pixels[:2])
         self.fast = fast
+        self._one_caller = threading.Lock()  # the user's code may keep state between its lines
         self._probe = (pixels[:PROBE_IMAGES], labels[:PROBE_IMAGES])
         scores = self.scores(self._probe[0])
         self.classes = scores.shape[1]
@@ -49,12 +53,21 @@ class Subject:
 
     def _ascent_on(self, model: Calibrated) -> Work:
         work = partial(ascent, model)
-        # A traced copy has no Python left in it that a replay would skip.
-        traced = isinstance(getattr(model.model, "network", None), torch.fx.GraphModule)
-        replayable = model is not self.calibrated and traced and self.device.type == "cuda"
+        replayable = self.device.type == "cuda" and self._is_traced(model)
         if replayable and not waits_for_gpu(work, *(part[: self.batch] for part in self._probe)):
             return Replayed(work, self.device)
         return work
+
+    def _is_traced(self, model: Calibrated) -> bool:
+        """Then none of the user's Python is left, for a replay to skip or for threads to upset."""
+        return isinstance(model.model, FastCopy) and isinstance(model.model.network, GraphModule)
+
+    @property
+    def lanes(self) -> int:
+        """How many pools to attack at once. Asking makes the copies, which lanes must not do."""
+        lanes = lane_count(self.device)
+        copies = (self.searcher, self.precise_searcher) if lanes > 1 else ()
+        return lanes if all(map(self._is_traced, copies)) else 1
 
     @cached_property
     def precise_searcher(self) -> Calibrated:
@@ -83,7 +96,7 @@ class Subject:
         def score(rows: slice) -> Tensor:
             return self.original(self.rounded_up(pixels[rows]))[: rows.stop - rows.start]
 
-        with torch.no_grad():
+        with torch.no_grad(), self._one_caller:
             return require_finite(torch.cat(self.in_batches(len(pixels), score)))
 
     def correct(self, pixels: Tensor, labels: Tensor) -> Tensor:
