@@ -1,32 +1,34 @@
-"""Make models, and their stored outcomes, part of what ships.
+"""Make models with their stored outcomes, or a named run without its weights, part of what ships.
 
-    python tools/ship.py [NAME ...]
+    python tools/ship.py [MODEL ...] [--run NAME]...
 
 Run it in the checkout after `bench train` and `bench run`. It writes the run `zoo`, lists the
 shipped files in results/shipped.txt, and stages them in git. Nothing is ever taken off the list,
 because users' runs refer to shipped outcomes.
 """
 
+import argparse
 import subprocess
 import sys
 
 from benchmark.errors import BenchError
+from benchmark.leaderboard.board import make_boards
 from benchmark.running.plan import make_plans
 from benchmark.running.request import Request
 from benchmark.running.run import manifest
 from benchmark.store.checks import checks_folder
 from benchmark.store.outcomes import outcome_folder
-from benchmark.store.runs import FOLDER, ZOO
+from benchmark.store.runs import FOLDER, LATEST, ZOO, read_run
 from benchmark.workspace import SHIPPED_LIST, SHIPPED_ROOT, Workspace
 from benchmark.zoo.catalog import read_zoo
 
 
-def ship(new: list[str]) -> None:
-    workspace = Workspace(SHIPPED_ROOT)
+def zoo_files(workspace: Workspace, new: list[str]) -> set[str]:
+    """Writes the run `zoo` with the new models in it. Returns their cards, weights and checks."""
     zoo = {name: m for name, m in read_zoo(workspace).items() if m.shipped or name in new}
     if unknown := set(new) - set(zoo):
         raise BenchError(f"No such models: {', '.join(sorted(unknown))}.")
-    files = {f"{FOLDER}/{ZOO}.json", f"{FOLDER}/published.json"}
+    files = set()
     for name, model in zoo.items():
         if not model.card.origin.recipe:
             raise BenchError(f"{name} was not trained here; outside weights do not ship.")
@@ -41,13 +43,30 @@ def ship(new: list[str]) -> None:
             raise BenchError(model.error or f"First run: bench run --models {name}")
         folder = checks_folder(model.model.identity, plan.dataset.sha256)
         files.add(f"{folder}/{max(path.name for path in workspace.files(folder, '.json'))}")
-        for threat, key in model.keys.items():
-            files |= {f"{outcome_folder(key)}/{file}" for file in model.files[threat].values()}
     manifest(request, [plan]).write(SHIPPED_ROOT / FOLDER / f"{ZOO}.json")
+    return files
 
-    listing = SHIPPED_ROOT / SHIPPED_LIST
-    files = sorted(files | set(listing.read_text().split()))
-    listing.write_text("".join(f"{file}\n" for file in files))
+
+def run_files(workspace: Workspace, name: str) -> set[str]:
+    run = read_run(workspace, name)
+    if name == LATEST or run.failures:
+        raise BenchError("\n".join(run.failures) or "Name the run first, with bench run --name.")
+    make_boards(workspace, run)  # reads every outcome, and checks its hash
+    return {f"{FOLDER}/{name}.json"} | {
+        f"{outcome_folder(series.key)}/{file}"
+        for section in run.sections
+        for entry in section.entries
+        for series in entry.outcomes.values()
+        for file in series.files
+    }
+
+
+def ship(models: list[str], runs: list[str]) -> None:
+    workspace, listing = Workspace(SHIPPED_ROOT), SHIPPED_ROOT / SHIPPED_LIST
+    files = zoo_files(workspace, models).union(
+        *(run_files(workspace, name) for name in (ZOO, *runs)), listing.read_text().split()
+    )
+    listing.write_text("".join(f"{file}\n" for file in sorted(files)))
     stage = ["git", "add", "--force", "--pathspec-from-file=-"]
     subprocess.run(
         stage, input="\n".join([SHIPPED_LIST, *files]), text=True, check=True, cwd=SHIPPED_ROOT
@@ -55,7 +74,11 @@ def ship(new: list[str]) -> None:
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*")
+    parser.add_argument("--run", action="append", default=[])
+    options = parser.parse_args()
     try:
-        ship(sys.argv[1:])
+        ship(options.models, options.run)
     except BenchError as error:
         sys.exit(f"Error: {error}")
