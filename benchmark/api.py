@@ -26,7 +26,7 @@ from benchmark.running.transfer import perform_transfer
 from benchmark.store.runs import read_run
 from benchmark.workspace import Workspace
 from benchmark.zoo.cards import Card, Normalization
-from benchmark.zoo.catalog import remove_model
+from benchmark.zoo.catalog import read_zoo, remove_model
 
 if TYPE_CHECKING:
     from torch import nn
@@ -36,6 +36,7 @@ __all__ = [
     "add_dataset",
     "compare",
     "leaderboard",
+    "load",
     "models",
     "register",
     "report",
@@ -155,6 +156,16 @@ def report(
 
 def models(*, workspace: Place = None) -> pd.DataFrame:
     return models_output(Workspace(workspace)).frame()
+
+
+def load(name: str, *, workspace: Place = None) -> "nn.Module":
+    """The float32 model in eval mode, from pixels in [0, 1] to scores.
+
+    It applies its `mean` and `std`, then its `network`.
+    """
+    from benchmark.zoo import loading
+
+    return loading.load(look_up("model", name, read_zoo(Workspace(workspace))).pack())
 
 
 def register(

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from small_models import Wrapped, trained_net
+from small_models import Wrapped, digits, trained_net
 
 from benchmark import api
 
@@ -76,3 +76,12 @@ def test_a_module_in_memory_is_never_taken_for_an_earlier_one():
 def test_normalisation_must_be_stated_for_a_module():
     with pytest.raises(api.BenchError, match="usual choices"):
         api.run(trained_net(), dataset="digits")
+
+
+def test_a_loaded_model_has_its_cards_accuracy():
+    model, (pixels, labels) = api.load("digits-resnet18-se"), digits()
+    assert not model.training
+    assert torch.equal(model(pixels), model.network((pixels - model.mean) / model.std))
+    assert int((model(pixels).argmax(1) == labels).sum()) == 593  # 99.00% of 599
+    with pytest.raises(api.BenchError, match="Did you mean 'resnet18'"):
+        api.load("resnet1")

@@ -11,8 +11,6 @@ from benchmark.hardware import exact_float32
 from benchmark.replay import Replayed
 from benchmark.training import loop
 from benchmark.training.recipe import RECIPES
-from benchmark.zoo.catalog import read_zoo
-from benchmark.zoo.loading import load
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
@@ -46,10 +44,10 @@ def test_a_module_on_a_gpu_stays_there():
 
 @needs_gpu
 @pytest.mark.parametrize("module", ["", "-se", "-sk", "-eca", "-cbam", "-sge"])
-def test_replayed_gradients_equal_plain_ones(module, workspace):
+def test_replayed_gradients_equal_plain_ones(module):
     pixels, labels = (part.cuda() for part in digits())
     with exact_float32():
-        model = load(read_zoo(workspace)[f"digits-resnet18{module}"].pack())
+        model = api.load(f"digits-resnet18{module}")
         subject = Subject(model, pixels, labels, fast=True)
         assert isinstance(subject.ascent, Replayed) and subject.searches_coarsely
         parts = [slice(at, at + size) for at in (0, 100, 200) for size in (64, 16)]

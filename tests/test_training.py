@@ -3,11 +3,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from small_models import Net
 
+from benchmark.datasets.digits import open_digits
 from benchmark.datasets.images import ArrayImages
+from benchmark.nets.classifier import Classifier
 from benchmark.training import loop
 from benchmark.training.augment import Batches
 from benchmark.training.recipe import RECIPES, Recipe
+from benchmark.training.together import fit
 from benchmark.zoo.catalog import read_zoo
 
 TRAIN = "train --dataset digits --epochs 2 --arch"
@@ -117,3 +121,17 @@ def test_mistakes_are_named(bench, arguments, message):
 @pytest.mark.parametrize("path", sorted(RECIPES.glob("*.toml")), ids=lambda path: path.stem)
 def test_built_in_recipes_are_valid(path):
     assert Recipe.read(path).name == path.stem
+
+
+def test_a_model_whose_loss_blows_up_does_not_stop_those_beside_it():
+    recipe = Recipe.built_in_or_file("tiny", RECIPES).model_copy(update={"epochs": 2})
+    batches = Batches(open_digits(None, True), recipe, torch.device("cpu"))
+    group = [
+        loop.Training(
+            Classifier(Net(), [0.0], [std]), batches, name=name, seed=0, state_file=Path(name)
+        )
+        for name, std in (("broken", 0.0), ("sound", 1.0))
+    ]
+    errors = fit(group)
+    assert list(errors) == ["broken"] and "not finite" in str(errors["broken"])
+    assert [training.done for training in group] == [batches.per_epoch, 2 * batches.per_epoch]

@@ -28,7 +28,7 @@ from benchmark.threats.threat import Threat
 from benchmark.zoo.loading import load
 from benchmark.zoo.models import PackedModel
 
-LIBRARIES = (
+RECORDED_VERSIONS = (
     "rnae-bench",
     "torch",
     "torchattacks",
@@ -56,7 +56,7 @@ class Evaluator:
         keep_freed_memory()
         self.device = device
         self._subjects: dict[tuple[str, str, bool], Subject] = {}
-        self._versions = {name: version(name) for name in LIBRARIES}
+        self._versions = {name: version(name) for name in RECORDED_VERSIONS}
 
     def check(self, model: PackedModel, sample: Block, baseline: PackedModel | None) -> Checks:
         """Check the model; if ART finds our path weak, check it again without the fast copy."""

@@ -26,6 +26,7 @@ class Measurement:
         self.request, self.data = plan.request, plan.dataset.sha256
         self.sample = self._block(range(SAMPLE_IMAGES))
         self._pack = lru_cache(maxsize=3)(Model.pack)
+        self._last_block = lru_cache(maxsize=1)(self._block)  # its threats come one after another
 
     def run(self) -> None:
         self._check([model for model in self.plan.models.values() if self.plan.needs_checks(model)])
@@ -77,7 +78,7 @@ class Measurement:
             arguments = {
                 "model": self._pack(model.model),
                 "sample": self.sample,
-                "block": self._block(unit.block),
+                "block": self._last_block(unit.block),
                 "threat": threat,
                 "sources": {name: self._pack(model.sources[name]) for name in threat.sources},
                 "seed": self.request.seed,

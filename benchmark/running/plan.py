@@ -50,8 +50,11 @@ class DatasetPlan:
         # Of a board with several datasets, --baseline changes only the one that it fits.
         self._baseline = request.baseline if request.baseline in self.zoo else None
         self.models: dict[str, ModelPlan] = {}
+        examples = request.save_examples is not None
         for name in chosen:
-            self._add_with_baselines(name, fresh=request.fresh)
+            self.models[name] = self._plan(self.zoo[name], request.fresh, examples)
+        for plan in list(self.models.values()):
+            self._add_baselines(plan)
         self._add_stored_peers()
 
     @cached_property
@@ -62,8 +65,8 @@ class DatasetPlan:
     def pending(self, plan: ModelPlan) -> list[Unit]:
         return [
             Unit(threat, block)
-            for threat in ([] if plan.error else self.threats)
-            for block in self.blocks
+            for block in ([] if plan.error else self.blocks)
+            for threat in self.threats
             if block.start not in plan.files[threat]
         ]
 
@@ -78,9 +81,7 @@ class DatasetPlan:
                 self.request.workspace, plan.keys[threat], blocks, fast_copy_ok=False
             )
 
-    def _add_with_baselines(self, name: str, fresh: bool) -> None:
-        examples = self.request.save_examples is not None
-        self.models[name] = plan = self._plan(self.zoo[name], fresh, examples)
+    def _add_baselines(self, plan: ModelPlan) -> None:
         while plan.baseline in self.zoo and plan.baseline not in self.models:
             plan = self._plan(self.zoo[plan.baseline], False, False)
             self.models[plan.model.name] = plan

@@ -10,10 +10,9 @@ import torchvision
 from skimage.util import random_noise
 from torchvision import transforms
 
+from benchmark import api
 from benchmark.datasets.catalog import find_dataset
 from benchmark.workspace import Workspace
-from benchmark.zoo.catalog import read_zoo
-from benchmark.zoo.loading import load
 
 
 def device():
@@ -22,7 +21,7 @@ def device():
 
 def float32_model(name, workspace=None):
     """The network as it was defined, with its normalisation inside."""
-    return load(read_zoo(Workspace(workspace))[name].pack()).requires_grad_(True).to(device())
+    return api.load(name, workspace=workspace).requires_grad_(True).to(device())
 
 
 def first_images(count):
