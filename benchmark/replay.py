@@ -2,8 +2,8 @@
 
 import gc
 import warnings
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 
 import torch
 from torch import Tensor
@@ -21,7 +21,6 @@ class Replayed:
         self.work = work
         # Its own, because cuBLAS keeps one scratch area per stream and a graph holds on to that.
         self.stream = torch.cuda.Stream(device)
-        self._pool = torch.cuda.graph_pool_handle()
         self._seen: set[object] = set()
         self._graphs: dict[object, tuple[torch.cuda.CUDAGraph, list[Tensor], tuple[Tensor, ...]]]
         self._graphs = {}
@@ -29,8 +28,10 @@ class Replayed:
     def __call__(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         shapes = tuple(each.shape for each in inputs)
         if shapes not in self._seen:
+            with self._on_own_stream():  # the warm-up that torch asks for before a recording
+                outputs = self.work(*inputs)
             self._seen.add(shapes)
-            return self.work(*inputs)
+            return outputs
         if shapes not in self._graphs:
             self._record(shapes, [torch.empty_like(each) for each in inputs])
         graph, slots, outputs = self._graphs[shapes]
@@ -42,17 +43,25 @@ class Replayed:
 
     def _record(self, shapes: object, slots: list[Tensor]) -> None:
         graph = torch.cuda.CUDAGraph()
+        # They share memory, which is safe as they run one at a time and their outputs are copied.
+        pool = next((earlier.pool() for earlier, _, _ in self._graphs.values()), None)
         # Not torch.cuda.graph, which first waits for the whole GPU and empties the memory cache.
-        self.stream.wait_stream(torch.cuda.current_stream(self.stream.device))
-        with torch.cuda.stream(self.stream), ExitStack() as after:
+        with self._on_own_stream(), ExitStack() as after:
             if gc.isenabled():  # collecting an old graph would spoil the recording
                 gc.disable()
                 after.callback(gc.enable)
-            graph.capture_begin(self._pool, capture_error_mode="thread_local")
+            graph.capture_begin(pool, capture_error_mode="thread_local")
             after.callback(graph.capture_end)
             outputs = self.work(*slots)
-        torch.cuda.current_stream(self.stream.device).wait_stream(self.stream)
         self._graphs[shapes] = graph, slots, outputs
+
+    @contextmanager
+    def _on_own_stream(self) -> Iterator[None]:
+        callers = torch.cuda.current_stream(self.stream.device)
+        self.stream.wait_stream(callers)
+        with torch.cuda.stream(self.stream):
+            yield
+        callers.wait_stream(self.stream)
 
 
 def waits_for_gpu(work: Work, *inputs: Tensor) -> bool:
