@@ -37,6 +37,14 @@ def test_the_example_protocol_runs(bench):
     assert list(board["models"][0]["threats"]) == ["l2", "blur", "worst", "deepfool"]
 
 
+def test_the_clipping_example_prints_what_the_study_page_shows(cifar, monkeypatch, capsys):
+    monkeypatch.setenv("BENCH_DATA", str(cifar))
+    code, shown = re.findall(r"```(?:python|text)\n(.*?)```", text("study.md"), re.S)
+    exec(code, {})
+    got, shown = ([*map(int, re.findall(r"\d+", out))] for out in (capsys.readouterr().out, shown))
+    assert len(got) == 8 and got == pytest.approx(shown, abs=2)
+
+
 def test_every_command_and_normalisation_is_documented():
     for command in app.registered_commands:
         assert f"`bench {command.callback.__name__.replace('_', '-')}" in text("commands.md")

@@ -39,6 +39,15 @@ def test_the_zoo_run_holds_every_cifar_model_with_no_alarm(bench):
         assert model["clean"] == pytest.approx(card.origin.clean_accuracy, abs=2e-4)
 
 
+def test_the_seeds_run_opens_without_the_extra_seeds_weights(bench):
+    (board,) = bench.json("leaderboard seeds --by family")["boards"]
+    assert [family["seeds"] for family in board["families"]] == [3] * 6
+    members = {name for family in board["families"] for name in family["members"]}
+    assert (board["images"], len(members - set(SHIPPED))) == (10_000, 12)
+    assert "agrees for 18 of 18" in bench("leaderboard seeds").stdout
+    bench("report seeds --out seeds.html")
+
+
 @pytest.mark.parametrize("name", of("digits"))
 def test_a_digits_model_has_its_recorded_accuracy(workspace, name):
     images, model = find_dataset("digits", workspace).images, SHIPPED[name]

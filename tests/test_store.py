@@ -188,7 +188,9 @@ def test_a_named_run_keeps_its_numbers(bench):
     assert bench.json("leaderboard kept") != kept
 
 
-@pytest.mark.parametrize("name", ["zoo", "latest", "published", "Published", "../out", "a/b"])
+@pytest.mark.parametrize(
+    "name", ["zoo", "seeds", "latest", "published", "Published", "../out", "a/b"]
+)
 def test_reserved_and_unsafe_run_names(bench, snapshot, name):
     before = snapshot()
     assert name in bench.error(RUN, "digits-resnet18 --replace --name", name)

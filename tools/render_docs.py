@@ -1,30 +1,27 @@
-"""Write the tables and the plot in the docs from results/. With --check, only report stale ones."""
+"""Write the tables and the plots in the docs from results/. With --check, only name stale ones."""
 
+import io
 import re
 import sys
 
+from PIL import Image
+
+from benchmark.files import fingerprint
 from benchmark.leaderboard.board import make_boards
-from benchmark.report.boards import summary_table
-from benchmark.report.figures import figure_bytes, forest_plot
+from benchmark.report.families import families_output
 from benchmark.report.formats import Output, Table, percent
 from benchmark.store.runs import ZOO, read_run
 from benchmark.workspace import SHIPPED_ROOT, Workspace
 from benchmark.zoo.catalog import read_zoo
+from study import plots, tables
+from study.evidence import THREATS, Evidence, read_errors
 
-BASELINE = "resnet18"
-
-
-def markdown(table: Table) -> str:
-    untitled = Table("", table.header, table.rows)
-    return Output(lambda: [untitled], list, list).text("markdown")
+SEEDS = "seeds"
 
 
-def render(check: bool) -> list[str]:
-    workspace = Workspace(SHIPPED_ROOT)
-    (board,) = make_boards(workspace, read_run(workspace, ZOO))
-    rows = dict(board.groups())[BASELINE]
+def zoo_table(workspace):
     cards = [model.card for model in read_zoo(workspace).values() if model.shipped]
-    zoo = [
+    rows = [
         [
             c.name,
             c.dataset,
@@ -34,30 +31,55 @@ def render(check: bool) -> list[str]:
         ]
         for c in cards
     ]
-    blocks = {
-        "README.md": ("board", summary_table(board, BASELINE, rows, [])),
-        "docs/training.md": (
-            "zoo",
-            Table("", ["model", "dataset", "recipe", "baseline", "clean, %"], zoo),
-        ),
+    return Table("", ["model", "dataset", "recipe", "baseline", "clean, %"], rows)
+
+
+def with_tables(page, by_marker):
+    """Each table goes between `<!-- marker -->` and `<!-- /marker -->`."""
+    for marker, table in by_marker.items():
+        untitled = Table("", table.header, table.rows)
+        markdown = Output(lambda table=untitled: [table], list, list).text("markdown")
+        before, _, after = re.split(f"<!-- /?{marker} -->\n", page)
+        page = f"{before}<!-- {marker} -->\n{markdown}<!-- /{marker} -->\n{after}"
+    return page
+
+
+def stale_files():
+    """{name: new content}"""
+    workspace = Workspace(SHIPPED_ROOT)
+    ours = Evidence(read_errors(workspace, [ZOO, SEEDS], "compact"))
+    printed = Evidence(read_errors(workspace, ["published"]))
+    board, _ = families_output(make_boards(workspace, read_run(workspace, SEEDS))).tables()
+    pages = {
+        "README.md": {"board": board},
+        "docs/training.md": {"zoo": zoo_table(workspace)},
+        "docs/study.md": {
+            "claims": tables.claims_table(ours),
+            "overall": tables.overall_table(ours),
+            "seeds": tables.seeds_table(ours),
+            "power": tables.power_table(ours, printed),
+            **{threat: tables.threat_table(ours, printed, threat) for threat in THREATS},
+        },
     }
-    stale = []
-    for name, (marker, table) in blocks.items():
-        path = SHIPPED_ROOT / name
-        old = path.read_text(encoding="utf-8")
-        before, _, after = re.split(f"<!-- /?{marker} -->\n", old)
-        new = f"{before}<!-- {marker} -->\n{markdown(table)}<!-- /{marker} -->\n{after}"
-        if new != old:
-            stale.append(name)
-            if not check:
-                path.write_text(new, encoding="utf-8")
-    if not check:
-        plot = figure_bytes(forest_plot(board, BASELINE, rows), "png")
-        (SHIPPED_ROOT / "docs/rnae.png").write_bytes(plot)
+    stale = {}
+    for name, by_marker in pages.items():
+        old = (SHIPPED_ROOT / name).read_text(encoding="utf-8")
+        if (new := with_tables(old, by_marker)) != old:
+            stale[name] = new.encode()
+
+    # A plot's bytes change with matplotlib's version, so it carries a hash of what it shows.
+    panels, name = plots.plotted(ours, printed, ours.depths), "docs/rnae.png"
+    with Image.open(SHIPPED_ROOT / name) as old_plot:
+        if old_plot.info.get("Comment") != fingerprint(panels):
+            content = io.BytesIO()
+            plots.draw(panels).savefig(content, dpi=160, metadata={"Comment": fingerprint(panels)})
+            stale[name] = content.getvalue()
     return stale
 
 
 if __name__ == "__main__":
-    checking = "--check" in sys.argv
-    if (changed := render(checking)) and checking:
-        sys.exit(f"Stale: {', '.join(changed)}. Run python tools/render_docs.py")
+    stale = stale_files()
+    if stale and "--check" in sys.argv:
+        sys.exit(f"Stale: {', '.join(stale)}. Run python tools/render_docs.py")
+    for name, content in stale.items():
+        (SHIPPED_ROOT / name).write_bytes(content)

@@ -3,7 +3,7 @@
 A part is True if its interval shows it, False if it shows the opposite, and None otherwise.
 """
 
-from study.evidence import MODULES, NOISES, RISK
+from study.evidence import DEPTHS, MODULES, NOISES, RISK
 
 
 def below(estimate, neutral=1):
@@ -33,6 +33,7 @@ def claims(evidence, pgd):
         parts = {module: helps(depth, module, pgd) for module in MODULES}
         return [part if module in helpful else opposite(part) for module, part in parts.items()]
 
+    complete = len(evidence.depths) == len(DEPTHS)
     rivals = [module for module in MODULES if module != "sk"]
     return {
         "At depth 18, SK, SGE and CBAM help against PGD; SE and ECA do not": only(
@@ -53,7 +54,8 @@ def claims(evidence, pgd):
             for module in ("eca", "cbam", "sge")
         ],
         "SK is the best module overall": [
-            below(evidence.lead("sk", rival, (pgd, *NOISES)), 0) for rival in rivals
+            below(evidence.lead("sk", rival, (pgd, *NOISES)), 0) if complete else None
+            for rival in rivals
         ],
     }
 

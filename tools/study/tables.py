@@ -95,15 +95,3 @@ def power_table(ours, printed):
     header = ["threat", "visible at depth 18", "visible at 34 and 50"]
     header += [f"{size} claimed gain: seeds" for size in ("largest", "median", "smallest")]
     return Table("", header, rows)
-
-
-def full_width_table(wide):
-    rows = [
-        [
-            architecture(depth, module),
-            percent(wide.errors[architecture(depth, module), "pgd"][0].clean_accuracy),
-            *(f"{_point(wide, depth, module, threat):.3f}" for threat in THREATS),
-        ]
-        for depth, module in _models(wide)
-    ]
-    return Table("", ["model", "clean", *THREATS], rows)
