@@ -67,7 +67,7 @@ def test_a_model_that_waits_for_the_gpu_is_not_replayed():
 
 
 def trained(architectures, folder, **options):
-    options |= {"dataset": "digits", "epochs": 3, "device": "cuda", "workspace": folder}
+    options |= {"dataset": "digits", "epochs": 8, "device": "cuda", "workspace": folder}
     return {card.architecture: card for card in api.train(architectures, **options)}
 
 
