@@ -80,4 +80,5 @@ def test_two_at_once_corrupt_nothing(template, tmp_path, bench):
     codes, said = together(faults.COMMANDS["register"])
     assert codes == [0, 1] and "is taken" in said
     assert "new" in faults.contents(folder)
-    assert len(bench.json("runs --workspace", folder)["runs"]) == 4
+    shipped = bench.json("runs")["runs"]
+    assert len(bench.json("runs --workspace", folder)["runs"]) == len(shipped) + 2
