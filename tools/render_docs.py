@@ -68,7 +68,7 @@ def stale_files():
             stale[name] = new.encode()
 
     # A plot's bytes change with matplotlib's version, so it carries a hash of what it shows.
-    panels, name = plots.plotted(ours, printed, ours.depths), "docs/rnae.png"
+    panels, name = plots.plotted(ours, printed), "docs/rnae.png"
     with Image.open(SHIPPED_ROOT / name) as old_plot:
         if old_plot.info.get("Comment") != fingerprint(panels):
             content = io.BytesIO()

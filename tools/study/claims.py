@@ -3,12 +3,16 @@
 A part is True if its interval shows it, False if it shows the opposite, and None otherwise.
 """
 
+from benchmark.leaderboard.rules import side
 from study.evidence import DEPTHS, MODULES, NOISES, RISK
 
 
+def corrected_side(estimate, neutral=1):
+    return side(*estimate.interval(RISK), neutral)
+
+
 def below(estimate, neutral=1):
-    low, high = estimate.interval(RISK)
-    return True if high < neutral else False if low > neutral else None
+    return {"better": True, "worse": False, "unsure": None}[corrected_side(estimate, neutral)]
 
 
 def opposite(part):

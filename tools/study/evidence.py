@@ -59,6 +59,7 @@ class Evidence:
             for depth in DEPTHS
             if all((architecture(depth, m), NOISES[0]) in errors for m in (None, *MODULES))
         ]
+        self.models = [(depth, module) for depth in self.depths for module in (None, *MODULES)]
 
     def losses(self, depth, module, threat):
         """[seed, draw]"""
@@ -79,6 +80,13 @@ class Evidence:
 
         return {threat: seed_spread(pairs(threat)) for threat in THREATS}
 
+    @cached_property
+    def image_variances(self):
+        return {
+            threat: np.mean([self.rnae(SEEDED_DEPTH, module, threat).images for module in MODULES])
+            for threat in THREATS
+        }
+
     def rnae(self, depth, module, threat):
         mine, plain = (self.losses(depth, of, threat) for of in (module, None))
         return family_ratio(mine, plain, self.spreads[threat])
@@ -98,9 +106,8 @@ class Evidence:
         The seed variance is as well known as it is here, or else as those seeds would make it.
         """
         spread = self.spreads[threat]
-        images = np.mean([self.rnae(SEEDED_DEPTH, module, threat).images for module in MODULES])
         freedom = spread.freedom if measured_spread else (len(MODULES) + 1) * (seeds - 1)
-        return Estimate(1, 2 * spread.variance / seeds, images, freedom)
+        return Estimate(1, 2 * spread.variance / seeds, self.image_variances[threat], freedom)
 
     def seeds_needed(self, threat, effect):
         """None if more seeds would not do: the test set is too small."""

@@ -6,15 +6,14 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from benchmark.report.figures import COLOURS, MARKERS, STYLE
-from study.claims import below
-from study.evidence import MODULES, RISK, THREATS, architecture
-from study.tables import MARKS
+from study.claims import corrected_side
+from study.evidence import RISK, THREATS, architecture
 
 SEED = {"marker": "|", "color": "black", "markersize": 7, "linestyle": ""}
 STUDY = {"marker": "x", "color": "#3a5fcd", "markersize": 5, "linestyle": ""}
 
 
-def plotted(ours, printed, depths):
+def plotted(ours, printed):
     """{threat: rows of plain values}, which is all that the plot shows."""
 
     def row(depth, module, threat):
@@ -27,10 +26,9 @@ def plotted(ours, printed, depths):
             "study": theirs if module else [],
         }
         rounded = {key: [round(float(x), 4) for x in values] for key, values in numbers.items()}
-        return rounded | {"name": architecture(depth, module), "verdict": MARKS[below(estimate)]}
+        return rounded | {"name": architecture(depth, module), "verdict": corrected_side(estimate)}
 
-    models = [(depth, module) for depth in depths for module in (None, *MODULES)]
-    return {threat: [row(*model, threat) for model in models] for threat in THREATS}
+    return {threat: [row(*model, threat) for model in ours.models] for threat in THREATS}
 
 
 @mpl.rc_context(STYLE)
@@ -53,7 +51,8 @@ def draw(panels):
         "Intervals cover seeds and images, and are corrected for the number of comparisons.",
         size=9,
     )
-    keys = [Line2D([], [], color=COLOURS[v], marker=MARKERS[v], label=v) for v in MARKS.values()]
+    sides = ("better", "worse", "unsure")
+    keys = [Line2D([], [], color=COLOURS[v], marker=MARKERS[v], label=v) for v in sides]
     keys += [Line2D([], [], label="one seed", **SEED), Line2D([], [], label="the study", **STUDY)]
     figure.legend(handles=keys, loc="outside upper right", ncols=len(keys), frameon=False)
     return figure

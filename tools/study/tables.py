@@ -3,7 +3,7 @@
 import numpy as np
 
 from benchmark.report.formats import Table, percent
-from study.claims import below, claims, verdict
+from study.claims import claims, corrected_side, verdict
 from study.evidence import (
     MODULES,
     MOST_SEEDS,
@@ -16,8 +16,6 @@ from study.evidence import (
     smallest_effect,
 )
 
-MARKS = {True: "better", False: "worse", None: "unsure"}
-
 
 def _accuracies(evidence, depth, module, threat):
     seeds = evidence.errors[architecture(depth, module), threat]
@@ -29,21 +27,17 @@ def _point(evidence, depth, module, threat):
     return float(evidence.by_seed(depth, module, threat)[:, 0].mean())
 
 
-def _models(evidence):
-    return [(depth, module) for depth in evidence.depths for module in (None, *MODULES)]
-
-
 def threat_table(ours, printed, threat):
     beside = threat != "pgd"  # the study has no such attack
     rows = []
-    for depth, module in _models(ours):
+    for depth, module in ours.models:
         row = [architecture(depth, module)]
         for source in (printed, ours) if beside else (ours,):
             cell = (source, depth, module, threat)
             row += [_accuracies(*cell), f"{_point(*cell):.3f}"]
         estimate = ours.rnae(depth, module, threat)
         interval = "{:.3f}-{:.3f}".format(*estimate.interval(RISK))
-        rows.append(row + ([interval, MARKS[below(estimate)]] if module else ["", "baseline"]))
+        rows.append(row + ([interval, corrected_side(estimate)] if module else ["", "baseline"]))
     theirs = ["study's accuracy", "study's RNAE"] * beside
     return Table("", ["model", *theirs, "our accuracy", "our RNAE", "interval", "verdict"], rows)
 
@@ -89,7 +83,7 @@ def power_table(ours, printed):
         seeds = len(ours.losses(SEEDED_DEPTH, None, threat))
         seen = [f"{smallest_effect(ours.null(threat, count)):.3f}" for count in (seeds, 1)]
         theirs = "pgd-paper" if threat == "pgd" else threat
-        gains = [1 - _point(printed, *model, theirs) for model in _models(printed) if model[1]]
+        gains = [1 - _point(printed, *model, theirs) for model in printed.models if model[1]]
         claimed = np.quantile([gain for gain in gains if gain > 0], [1, 0.5, 0])
         rows.append([threat, *seen, *(needed(threat, effect) for effect in claimed)])
     header = ["threat", "visible at depth 18", "visible at 34 and 50"]
