@@ -11,7 +11,7 @@ from benchmark.nets.classifier import Classifier
 from benchmark.training import loop
 from benchmark.training.augment import Batches
 from benchmark.training.recipe import RECIPES, Recipe
-from benchmark.training.together import fit
+from benchmark.training.together import Group
 from benchmark.zoo.catalog import read_zoo
 
 TRAIN = "train --dataset digits --epochs 2 --arch"
@@ -126,12 +126,10 @@ def test_built_in_recipes_are_valid(path):
 def test_a_model_whose_loss_blows_up_does_not_stop_those_beside_it():
     recipe = Recipe.built_in_or_file("tiny", RECIPES).model_copy(update={"epochs": 2})
     batches = Batches(open_digits(None, True), recipe, torch.device("cpu"))
-    group = [
-        loop.Training(
-            Classifier(Net(), [0.0], [std]), batches, name=name, seed=0, state_file=Path(name)
-        )
-        for name, std in (("broken", 0.0), ("sound", 1.0))
-    ]
-    errors = fit(group)
-    assert list(errors) == ["broken"] and "not finite" in str(errors["broken"])
-    assert [training.done for training in group] == [batches.per_epoch, 2 * batches.per_epoch]
+    group = Group()
+    for name, std in (("broken", 0.0), ("sound", 1.0)):
+        model = Classifier(Net(), [0.0], [std])
+        group.add(loop.Training(model, batches, name=name, seed=0, state_file=Path(name)))
+    group.fit()
+    assert list(group.errors) == ["broken"] and "not finite" in str(group.errors["broken"])
+    assert [each.done for each in group.members] == [batches.per_epoch, 2 * batches.per_epoch]

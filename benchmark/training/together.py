@@ -1,7 +1,5 @@
 """Training several models side by side, since one small network leaves most of a GPU idle."""
 
-from collections.abc import Iterator
-
 import torch
 
 from benchmark.errors import BenchError
@@ -12,31 +10,40 @@ from benchmark.training.loop import Training
 MOST_TOGETHER = 24
 
 
-def take_group(waiting: Iterator[Training]) -> list[Training]:
-    """The next models to train at once: one, unless their steps are replayed on a GPU."""
-    group = []
-    for training in waiting:
-        group.append(training)
-        if not training.replayed or len(group) == MOST_TOGETHER:
-            break
-        for _ in range(min(2, training.steps - training.done)):  # it now holds all it will need
+class Group:
+    """The models that train at once: one, unless their steps are replayed on a GPU."""
+
+    def __init__(self) -> None:
+        self.members: list[Training] = []
+        self.errors: dict[str, BenchError] = {}  # by name; one does not stop the rest
+
+    @property
+    def has_room(self) -> bool:
+        if not self.members:
+            return True
+        if not self.members[-1].replayed or len(self.members) == MOST_TOGETHER:
+            return False
+        free, total = torch.cuda.mem_get_info(self.members[-1].device)
+        return free >= total / 2
+
+    def add(self, training: Training) -> None:
+        self.members.append(training)
+        for _ in range(2):  # it then holds all the memory that it will need
+            self._step(training)
+
+    def fit(self) -> None:
+        steps, done = sum(t.steps for t in self.members), sum(t.done for t in self.members)
+        with progress(steps, done) as advance:
+            while busy := [training for training in self.members if self._step(training)]:
+                others = f", and {len(busy) - 1} more" if len(busy) > 1 else ""
+                advance(len(busy), busy[0].caption + others)
+
+    def _step(self, training: Training) -> bool:
+        """Whether it had a step left to take."""
+        if training.done == training.steps or training.name in self.errors:
+            return False
+        try:
             training.step()
-        free, total = torch.cuda.mem_get_info(training.device)
-        if free < total / 2:
-            break
-    return group
-
-
-def fit(group: list[Training]) -> dict[str, BenchError]:
-    """Step each in turn to the end. Returns the errors by name; one does not stop the rest."""
-    errors: dict[str, BenchError] = {}
-    with progress(sum(t.steps for t in group), sum(t.done for t in group)) as advance:
-        while busy := [t for t in group if t.done < t.steps and t.name not in errors]:
-            for training in busy:
-                try:
-                    training.step()
-                except BenchError as error:
-                    errors[training.name] = error
-            others = f", and {len(busy) - 1} more" if len(busy) > 1 else ""
-            advance(len(busy), busy[0].caption + others)
-    return errors
+        except BenchError as error:
+            self.errors[training.name] = error
+        return True

@@ -1,6 +1,7 @@
 """Training models and adding them to the workspace."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from benchmark.selection import select
 from benchmark.training.augment import Batches
 from benchmark.training.loop import Training
 from benchmark.training.recipe import RECIPES, Recipe
-from benchmark.training.together import fit, take_group
+from benchmark.training.together import Group
 from benchmark.workspace import Workspace
 from benchmark.zoo.accuracy import clean_accuracy
 from benchmark.zoo.building import Blueprint, gather
@@ -60,7 +61,7 @@ def train(
 
     cards = [_draft(blueprint, steps, seed, dataset, name) for blueprint, seed in jobs]
     zoo = read_zoo(place)
-    pending = []
+    pending: deque[tuple[Card, Blueprint]] = deque()
     for card, (blueprint, _) in zip(cards, jobs, strict=True):
         known = zoo.get(card.name)
         if known and _purpose(known.card, known.code) == _purpose(card, blueprint.code):
@@ -70,7 +71,10 @@ def train(
             pending.append((card, blueprint))
     if pending:
         test = Dataset(dataset, place, data)
-        _train_all(pending, Batches(built_in.open(test.data, True), steps, hardware), test, place)
+        batches = Batches(built_in.open(test.data, True), steps, hardware)
+        while pending:
+            _train_group(pending, batches, test, place)
+            free_gpu_memory()
     zoo = read_zoo(place)
     return [zoo[card.name].card for card in cards]
 
@@ -103,31 +107,23 @@ def _purpose(card: Card, code: Mapping[str, bytes]) -> str:
     )
 
 
-def _train_all(
-    pending: list[tuple[Card, Blueprint]], batches: Batches, test: Dataset, workspace: Workspace
+def _train_group(
+    pending: deque[tuple[Card, Blueprint]], batches: Batches, test: Dataset, workspace: Workspace
 ) -> None:
-    drafts = {card.name: (card, blueprint) for card, blueprint in pending}
-    locks = ExitStack()
-
-    def waiting() -> Iterator[Training]:
-        for card, blueprint in pending:
+    """Take as many models off `pending` as can train at once, and train them."""
+    group, drafts = Group(), []
+    with ExitStack() as locks:
+        while pending and group.has_room:
+            card, blueprint = pending.popleft()
             locks.enter_context(workspace.locked(f"training-{card.name}", wait=False))
-            yield _start(card, blueprint, batches, workspace)
-
-    queue = waiting()
-    while drafts:
-        with locks:
-            group = take_group(queue)
-            errors = fit(group)
-            while group:
-                training = group.pop(0)
-                card, blueprint = drafts.pop(training.name)
-                if card.name not in errors:
-                    _finish(training, card, blueprint, test, workspace)
-            del training
-        if errors:
-            raise BenchError("\n".join(dict.fromkeys(map(str, errors.values()))))
-        free_gpu_memory()
+            group.add(_start(card, blueprint, batches, workspace))
+            drafts.append((card, blueprint))
+        group.fit()
+        for training, (card, blueprint) in zip(group.members, drafts, strict=True):
+            if card.name not in group.errors:
+                _finish(training, card, blueprint, test, workspace)
+    if group.errors:
+        raise BenchError("\n".join(map(str, group.errors.values())))
 
 
 def _start(card: Card, blueprint: Blueprint, batches: Batches, workspace: Workspace) -> Training:
