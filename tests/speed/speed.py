@@ -1,10 +1,10 @@
 """bench against torchattacks and ART called plainly, on CIFAR-10. Needs BENCH_DATA and an idle CPU.
 
     python tests/speed/speed.py [headline] [models] [whole] [sizes] [training] [--workspace DIR]
-        [--device cuda]
+        [--models NAMES] [--device cuda]
 
-With no part named, all run. Nothing is reused from the store. `models` also times any CIFAR-10
-model that the workspace holds; see docs/performance.md.
+With no part named, all run. Nothing is reused from the store. `models` times the ResNet-18s,
+resnet50 and the workspace's own CIFAR-10 models, or those of --models; see docs/performance.md.
 """
 
 import argparse
@@ -105,7 +105,7 @@ def headline():
 
 def models():
     zoo = read_zoo(Workspace())
-    names = SIX + [n for n, m in zoo.items() if n == "resnet50" or not m.shipped]
+    names = CHOSEN or SIX + [n for n, m in zoo.items() if n == "resnet50" or not m.shipped]
     rows, ratios = {threat: [] for threat in PGDS}, {threat: [] for threat in PGDS}
     for name in (name for name in names if zoo[name].card.dataset == "cifar10"):
         plain = libraries(name)
@@ -171,9 +171,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="|".join(parts))
     parser.add_argument("--workspace", help="holds more models to time")
+    parser.add_argument("--models", type=lambda names: names.split(","))
     parser.add_argument("--device", choices=SIZES, default="cpu")
     options = parser.parse_args()
     DEVICE = os.environ["BENCH_SPEED_DEVICE"] = options.device
+    CHOSEN = options.models
     IMAGES, PART, LOADER_WORKERS = SIZES[DEVICE]
     # Many CPUs lack bfloat16; every recent GPU has it.
     BFLOAT16 = (True, False) if DEVICE == "cpu" else (True,)
