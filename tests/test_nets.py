@@ -9,7 +9,7 @@ from torch import nn
 from benchmark.nets.architectures import ARCHITECTURES
 from benchmark.nets.attention import ATTENTION
 from benchmark.nets.fast_conv import use_fast_convs
-from benchmark.nets.narrow import channel_mean, gate_pixels, spatial_mean
+from benchmark.nets.narrow import channel_max, channel_mean, gate_pixels, spatial_mean
 from benchmark.nets.resnet import STEMS, ResNet
 
 
@@ -70,7 +70,7 @@ def test_logits_and_input_gradients_are_finite(name, stem):
         assert logits.isfinite().all() and gradient.isfinite().all() and gradient.any()
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(200))
 def test_a_fast_convolution_is_the_same_convolution(seed):
     pick = random.Random(seed).choice
     groups, kernel, dilation = pick([1, 1, 2, 4, 6, 8]), pick([1, 3, 7]), pick([1, 2])
@@ -84,11 +84,11 @@ def test_a_fast_convolution_is_the_same_convolution(seed):
         groups,
         bias=pick([True, False]),
     ).double()
-    assert_same_when_fast(plain, pick([1, 2, 5]), pick([1, 2]))
+    assert_same_when_fast(plain, pick([1, 2, 4, 5]), pick([1, 2, 6]))
 
 
-@pytest.mark.parametrize("kernel", [3, 5, 7])
-@pytest.mark.parametrize("size", [(8, 12), (7, 8)])
+@pytest.mark.parametrize("kernel", [1, 3, 5, 7])
+@pytest.mark.parametrize("size", [(8, 12), (7, 8), (4, 4), (2, 10)])
 def test_a_fast_stem_is_the_same_stem(kernel, size):
     assert_same_when_fast(nn.Conv2d(3, 5, kernel, 2, kernel // 2).double(), *size)
 
@@ -104,6 +104,7 @@ def test_a_fast_gate_is_the_same_gate(size):
     [
         (spatial_mean, lambda x: x.mean((2, 3))),
         (channel_mean, lambda x: x.mean(1)),
+        (channel_max, lambda x: x.max(1).values),
         (lambda x: gate_pixels(x, x[:, :1]), lambda x: x * x[:, :1]),
     ],
 )
@@ -120,7 +121,7 @@ def assert_same_when_fast(plain, height, width):
     use_fast_convs(fast)
     x = torch.randn(3, plain.in_channels, height, width).double().requires_grad_()
     results = [
-        (conv(x), *torch.autograd.grad(conv(x).square().sum(), (x, conv.weight)))
+        (conv(x), *torch.autograd.grad(conv(x).relu_().square().sum(), (x, *conv.parameters())))
         for conv in (plain, fast)
     ]
     torch.testing.assert_close(*results)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -17,6 +18,18 @@ from benchmark.zoo.loading import private_copy
 LEAST_COSINE = {torch.float32: 0.999, torch.bfloat16: 0.9}
 # The most that the copy may move the median margin, as a share of its size.
 MOST_DRIFT = {torch.float32: 1e-3, torch.bfloat16: 0.05}
+
+
+class _InLayout(torch.autograd.Function):
+    """Puts the gradient back in the pixels' layout: work on 3 channels last is not vectorised."""
+
+    @staticmethod
+    def forward(ctx: Any, pixels: Tensor, layout: torch.memory_format) -> Tensor:
+        return pixels.clone(memory_format=layout)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
+        return gradients[0].contiguous(), None
 
 
 class FastCopy(nn.Module):
@@ -36,7 +49,7 @@ class FastCopy(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         # Normalising comes before the cast: bfloat16 is coarsest far from zero.
         normalised = (pixels - self.mean).div_(self.std)
-        cast = normalised.to(dtype=self.dtype, memory_format=self.layout)
+        cast = _InLayout.apply(normalised.to(self.dtype), self.layout)
         return scores_in(self.network(cast), self.output)
 
 

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from benchmark.nets.halving import WithInputGradient, quad_kernel
+
 SMALL_MAP = 4  # positions; up to here most taps of a 3x3 kernel fall on padding
 GATE_MAP = 256  # positions
 GROUP_FLOOR = 16  # channels; narrower groups leave the vector units idle
@@ -21,33 +23,46 @@ class FastConv2d(nn.Conv2d):
     rearranged: dict[object, Tensor]
 
     def forward(self, x: Tensor) -> Tensor:
-        height, width = x.shape[2:]
-        if self._is_cheaper_as_matrix(height * width):
-            matrix = self._once((height, width), lambda: self._matrix(height, width))
-            rows, columns = matrix.shape[:2]
-            bias = None if self.bias is None else self.bias.repeat(rows * columns)
-            out = F.linear(x.permute(0, 2, 3, 1).flatten(1), matrix.flatten(0, 2), bias)
-            return out.unflatten(1, (rows, columns, -1)).permute(0, 3, 1, 2)
-        if x.requires_grad and self._is_imagenet_stem() and height % 2 == width % 2 == 0:
-            return self._on_pixel_quads(x)
+        if self._is_cheaper_as_matrix(x.shape[2] * x.shape[3]):
+            return self._as_matrix(x)
+        if self._is_strided_pointwise():
+            kept = x.permute(0, 2, 3, 1)[:, :: self.stride[0], :: self.stride[1]].contiguous()
+            return F.linear(kept, self.weight.flatten(1), self.bias).permute(0, 3, 1, 2)
+        if x.requires_grad and self._halves_narrow_map(x):
+            kernel = self._once("quads", lambda: quad_kernel(self.weight.detach()))
+            return WithInputGradient.apply(super().forward(x.detach()), x, kernel)
         weight = self._once("groups", self._merged_groups)
         groups = self.in_channels // weight.shape[1]
         return F.conv2d(x, weight, self.bias, self.stride, self.padding, self.dilation, groups)
+
+    @property
+    def _is_dense(self) -> bool:
+        return self.groups == 1 and self.dilation == (1, 1)
 
     def _is_cheaper_as_matrix(self, positions: int) -> bool:
         # As in CBAM: a kernel would work out GROUP_FLOOR output channels to keep one.
         is_gate = self.kernel_size == (7, 7) and self.in_channels * self.out_channels <= 2
         most = GATE_MAP if is_gate else SMALL_MAP
-        return positions <= most and self.groups == 1 and self.kernel_size != (1, 1)
+        if self.weight.requires_grad and self.stride == (2, 2):
+            most *= 4  # the strided kernel for the weights' gradient is slow
+        return positions <= most and self._is_dense and self.kernel_size != (1, 1)
 
-    def _is_imagenet_stem(self) -> bool:
-        shape = (self.kernel_size, self.stride, self.padding, self.dilation, self.groups)
-        return self.in_channels <= 4 and shape == ((7, 7), (2, 2), (3, 3), (1, 1), 1)
+    def _is_strided_pointwise(self) -> bool:
+        pointwise = (self.kernel_size, self.padding) == ((1, 1), (0, 0))
+        return pointwise and self._is_dense and self.stride != (1, 1)
 
-    def _on_pixel_quads(self, x: Tensor) -> Tensor:
-        """Stride 1 on 2x2 pixels taken as channels: the gradient into 3 channels is very slow."""
-        weight = self._once("quads", lambda: _quads(F.pad(self.weight, (1, 0, 1, 0))))
-        return F.conv2d(F.pad(_quads(x), (2, 1, 2, 1)), weight, self.bias)
+    def _halves_narrow_map(self, x: Tensor) -> bool:
+        centred = (self.kernel_size, self.padding) in (((3, 3), (1, 1)), ((7, 7), (3, 3)))
+        halves = self.stride == (2, 2) and x.shape[2] % 2 == x.shape[3] % 2 == 0
+        return centred and halves and self._is_dense and self.in_channels <= GROUP_FLOOR
+
+    def _as_matrix(self, x: Tensor) -> Tensor:
+        matrix = self._once((x.shape[2:], x.dtype), lambda: self._matrix(x))
+        rows, columns = matrix.shape[:2]
+        bias = None if self.bias is None else self.bias.repeat(rows * columns)
+        out = F.linear(x.permute(0, 2, 3, 1).flatten(1), matrix.flatten(0, 2), bias)
+        # Not a view, on which a ReLU in place has a slow gradient.
+        return out.unflatten(1, (rows, columns, -1)).permute(0, 3, 1, 2).clone()
 
     def _once(self, key: object, rearrange: Callable[[], Tensor]) -> Tensor:
         if self.weight.requires_grad:
@@ -66,25 +81,19 @@ class FastConv2d(nn.Conv2d):
         diagonal = torch.eye(merge).to(blocks)[:, None, :, None, None, None]
         return (blocks * diagonal).reshape(self.out_channels, -1, *self.kernel_size)
 
-    def _matrix(self, height: int, width: int) -> Tensor:
+    def _matrix(self, x: Tensor) -> Tensor:
         """[output row, output column, output channel, input value]"""
-        rows = torch.einsum("yur,oirc->yuoic", self._taps(0, height), self.weight)
-        both = torch.einsum("xvc,yuoic->yxouvi", self._taps(1, width), rows)
-        return both.flatten(3).contiguous()
+        kernel = self.weight.to(x.dtype).permute(0, 2, 3, 1)
+        across = self._slid(kernel, 1, x.shape[3])
+        return self._slid(across, 0, x.shape[2]).flatten(3).contiguous()
 
-    def _taps(self, axis: int, size: int) -> Tensor:
-        """[output position, input position, tap]: 1 where that tap joins the two."""
-        offsets = torch.arange(self.kernel_size[axis]) * self.dilation[axis]
-        padding = self.padding[axis]
-        starts = torch.arange(-padding, size + padding - int(offsets[-1]), self.stride[axis])
-        reached = starts[:, None, None] + offsets
-        return (reached == torch.arange(size)[:, None]).to(self.weight)
-
-
-def _quads(x: Tensor) -> Tensor:
-    """[n, c, h, w] to [n, 4c, h/2, w/2], channels-last."""
-    pairs = x.permute(0, 2, 3, 1).unflatten(2, (-1, 2)).unflatten(1, (-1, 2))
-    return pairs.transpose(2, 3).flatten(3).permute(0, 3, 1, 2)
+    def _slid(self, kernel: Tensor, axis: int, size: int) -> Tensor:
+        """The kernel as laid on the input along one axis, for each output position in turn."""
+        padding, dim = self.padding[axis], axis - 3
+        starts = range(-padding, size + padding - self.kernel_size[axis] + 1, self.stride[axis])
+        margins = (starts[-1], size + padding - self.kernel_size[axis])
+        padded = F.pad(kernel, (0, 0) * (2 - axis) + margins)
+        return torch.stack([padded.narrow(dim, starts[-1] - start, size) for start in starts])
 
 
 def use_fast_convs(model: nn.Module) -> None:

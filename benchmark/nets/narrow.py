@@ -47,6 +47,22 @@ def _for_each_channel(gate: Tensor, x: Tensor) -> Tensor:
     return (gate.permute(0, 2, 3, 1) @ gate.new_ones(1, x.shape[1])).permute(0, 3, 1, 2)
 
 
+@torch.fx.wrap
+def _channel_max(x: Tensor) -> Tensor:
+    pixels = x.permute(0, 2, 3, 1)
+    if not x.is_cpu:
+        return pixels.max(3).values
+    # `max` compares one value at a time; pooling, with the pixels as channels, a register full.
+    by_channel = x.detach().contiguous().flatten(2)[:, :, None].permute(0, 3, 1, 2)
+    _, best = torch.nn.functional.adaptive_max_pool2d(by_channel, 1, return_indices=True)
+    return pixels.gather(3, best.view(*pixels.shape[:3], 1))[..., 0]
+
+
+def channel_max(x: Tensor) -> Tensor:
+    """[image, row, column]"""
+    return _channel_max(x)
+
+
 def spatial_mean(x: Tensor) -> Tensor:
     """[image, channel]"""
     # Not `mean`, whose backward pass writes out a whole map, and in the wrong memory format.

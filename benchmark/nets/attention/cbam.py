@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from benchmark.nets.attention.se import channel_mlp
-from benchmark.nets.narrow import channel_mean, gate_pixels, spatial_mean
+from benchmark.nets.narrow import channel_max, channel_mean, gate_pixels, spatial_mean
 
 
 class ConvolutionalBlockAttention(nn.Module):
@@ -16,6 +16,5 @@ class ConvolutionalBlockAttention(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         peak = nn.functional.adaptive_max_pool2d(x, 1).flatten(1)
         x = x * (self.mlp(spatial_mean(x)) + self.mlp(peak)).sigmoid()[:, :, None, None]
-        pixels = x.permute(0, 2, 3, 1)  # so that the gradients below come back channels-last
-        summary = torch.stack([pixels.max(3).values, channel_mean(x)], 3)
+        summary = torch.stack([channel_max(x), channel_mean(x)], 3)
         return gate_pixels(x, self.spatial(summary.permute(0, 3, 1, 2)).sigmoid())
