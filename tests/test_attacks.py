@@ -10,7 +10,7 @@ from torch import nn
 
 from benchmark import api
 from benchmark.errors import BenchError
-from benchmark.evaluation import attacking, checks, live_rows
+from benchmark.evaluation import attacking, checks, integer_relu, live_rows
 from benchmark.evaluation.attacking import survivors
 from benchmark.evaluation.gradients import ascent
 from benchmark.evaluation.verdicts import Verdicts
@@ -145,6 +145,38 @@ def test_a_fast_copy_that_lies_cannot_fool_an_image():
     clean = subject.correct(pixels, labels)
     got = survivors(subject, threat(method="pgd", levels=[1e-5]), pixels, labels, clean, seed=0)
     assert torch.equal(got[:, 0, 0], clean)
+
+
+@pytest.mark.parametrize(
+    "relu",
+    [
+        nn.ReLU(),
+        nn.ReLU(inplace=True),
+        torch.relu,
+        lambda x: x.relu(),
+        lambda x: x.relu_(),
+        lambda x: nn.functional.relu(x),
+        lambda x: nn.functional.relu(x, True),
+    ],
+)
+def test_a_relu_on_bits_is_the_same_relu(relu):
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.relu = relu
+
+        def forward(self, x):
+            x = x.clone()
+            return torch.stack([self.relu(x), x])  # x shows whether it worked in place
+
+    fast = torch.fx.symbolic_trace(Net())
+    integer_relu.use_integer_relus(fast)
+    assert integer_relu.relu in [node.target for node in fast.graph.nodes]
+    every_value = torch.arange(-(2**15), 2**15).short().view(torch.bfloat16)
+    x = every_value.masked_fill(every_value.isnan(), 0).requires_grad_()
+    slope = torch.randn(2, len(x)).bfloat16()
+    got, expected = ((net(x), *torch.autograd.grad(net(x), x, slope)) for net in (fast, Net()))
+    torch.testing.assert_close(got, expected, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("module", ATTENTION)

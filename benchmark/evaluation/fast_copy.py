@@ -2,14 +2,16 @@
 
 import warnings
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
+from torch.fx import GraphModule
 from torch.fx.experimental.optimization import fuse
 
 from benchmark.evaluation.calibration import Calibrated
 from benchmark.evaluation.gradients import ascent
+from benchmark.evaluation.integer_relu import use_integer_relus
 from benchmark.nets.classifier import Classifier, scores_in
 from benchmark.nets.fast_conv import use_fast_convs
 from benchmark.zoo.loading import private_copy
@@ -41,6 +43,8 @@ class FastCopy(nn.Module):
         network = private_copy(model.network)
         if fold:
             network = fuse(network, inplace=True)
+            if self.mean.is_cpu:
+                use_integer_relus(cast(GraphModule, network))
         if reshape and self.mean.is_cpu:
             use_fast_convs(network)
         self.network = network.to(dtype=dtype, memory_format=self.layout).requires_grad_(False)  # type: ignore[call-overload]
@@ -49,8 +53,8 @@ class FastCopy(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         # Normalising comes before the cast: bfloat16 is coarsest far from zero.
         normalised = (pixels - self.mean).div_(self.std)
-        cast = _InLayout.apply(normalised.to(self.dtype), self.layout)
-        return scores_in(self.network(cast), self.output)
+        laid_out = _InLayout.apply(normalised.to(self.dtype), self.layout)
+        return scores_in(self.network(laid_out), self.output)
 
 
 def fast_copy(
