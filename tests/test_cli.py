@@ -104,11 +104,23 @@ def test_a_bad_card(bench, old, new, message):
     assert message in bench.error(RUN, "mine")
 
 
-def test_a_users_card_cannot_shadow_a_shipped_model(bench):
+def test_a_users_model_keeps_its_name_when_a_release_ships_the_same(bench):
     bench.register()
     card = Path("models/mine.toml").read_text()
-    Path("models/resnet18.toml").write_text(card.replace('name = "mine"', 'name = "resnet18"'))
-    assert "a shipped model has that name" in bench.error("models")
+    Path("models/resnet18.toml").write_text(card.replace('"mine"', '"resnet18"'))
+    Path("models/mine.code").rename("models/resnet18.code")
+    Path("models/mine.toml").unlink()
+
+    def listed():
+        models = bench.json("models")["models"]
+        return {m["name"]: m["shipped"] for m in models if m["name"].startswith("resnet18")}
+
+    assert listed() == {"resnet18": False}
+    bench(RUN, "resnet18")
+    assert "resnet18-se" in bench("leaderboard zoo").stdout
+    bench("report zoo --out zoo.html")
+    bench("unregister resnet18")
+    assert list(listed().values()) == [True] * 6
 
 
 @pytest.mark.parametrize(

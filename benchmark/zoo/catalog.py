@@ -17,7 +17,9 @@ Zoo = Mapping[str, Model]
 
 
 def read_zoo(workspace: Workspace) -> dict[str, Model]:
+    """A release may ship a name that the user already has. The user's model then keeps it."""
     zoo: dict[str, Model] = {}
+    hidden = set()
     for path in workspace.files("models", ".toml"):
         card = Card.read(path)
         if card.name != path.stem:
@@ -25,11 +27,13 @@ def read_zoo(workspace: Workspace) -> dict[str, Model]:
         if card.sha256 is None:
             raise BenchError(f"Bad card {path}: sha256: this key is missing; add it.")
         if card.name in zoo and card != zoo[card.name].card:
-            raise BenchError(f"Bad card {path}: a shipped model has that name; rename yours.")
+            hidden.add(zoo.pop(card.name).name)
         root = path.parent.parent
         shipped = root == SHIPPED_ROOT and workspace.ships("models", path.name)
         zoo[card.name] = Model(card, root, shipped or card.name in zoo)
-    return dict(sorted(zoo.items(), key=lambda item: (item[1].card.dataset, item[0])))
+    # What ships with a hidden baseline would be ranked against the wrong model.
+    shown = [m for m in zoo.values() if not (m.shipped and m.card.baseline in hidden)]
+    return {m.name: m for m in sorted(shown, key=lambda m: (m.card.dataset, m.name))}
 
 
 def require_free(name: str, workspace: Workspace) -> None:
