@@ -61,8 +61,10 @@ class FastConv2d(nn.Conv2d):
         rows, columns = matrix.shape[:2]
         bias = None if self.bias is None else self.bias.repeat(rows * columns)
         out = F.linear(x.permute(0, 2, 3, 1).flatten(1), matrix.flatten(0, 2), bias)
-        # Not a view, on which a ReLU in place has a slow gradient.
-        return out.unflatten(1, (rows, columns, -1)).permute(0, 3, 1, 2).clone()
+        out = out.unflatten(1, (rows, columns, -1)).permute(0, 3, 1, 2)
+        # Gradients are slow for a ReLU in place on a view, and for batch norm on one channel last.
+        layout = torch.channels_last if self.out_channels > 1 else torch.contiguous_format
+        return out.clone(memory_format=layout)
 
     def _once(self, key: object, rearrange: Callable[[], Tensor]) -> Tensor:
         if self.weight.requires_grad:

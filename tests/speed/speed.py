@@ -27,6 +27,7 @@ PGDS = ("pgd-paper", "pgd")
 # By device: the images of a timing, the fewest that a plain loop is timed on, and a DataLoader's
 # numbers of workers.
 SIZES = {"cpu": (1000, 128, (0, 1)), "cuda": (10_000, 1000, (8, 14))}
+EPOCH_ROUNDS = 3  # an epoch is short enough for one slow spell of the machine to decide it
 
 
 def side(function, **arguments):
@@ -159,8 +160,12 @@ def sizes():
 def training():
     rows = []
     for name in ("resnet18", "resnet18-cbam"):
-        plain = min(side("plain_epoch", model=name, workers=workers) for workers in LOADER_WORKERS)
-        mine = [side("our_epoch", model=name, bfloat16=on) for on in BFLOAT16]
+        rounds = [
+            [min(side("plain_epoch", model=name, workers=workers) for workers in LOADER_WORKERS)]
+            + [side("our_epoch", model=name, bfloat16=on) for on in BFLOAT16]
+            for _ in range(EPOCH_ROUNDS)
+        ]
+        plain, *mine = map(statistics.median, zip(*rounds, strict=True))
         ratios = [f"{plain / seconds:.1f}×" for seconds in mine]
         rows.append([name, f"{mine[0]:.3g}", f"{plain:.3g}", *ratios])
     show("A training epoch", ["model", "bench, s", "plain, s", *SPEEDS], rows)

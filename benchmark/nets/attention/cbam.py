@@ -15,6 +15,7 @@ class ConvolutionalBlockAttention(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         peak = nn.functional.adaptive_max_pool2d(x, 1).flatten(1)
-        x = x * (self.mlp(spatial_mean(x)) + self.mlp(peak)).sigmoid()[:, :, None, None]
+        scores = self.mlp(torch.stack([spatial_mean(x), peak]))
+        x = x * scores.sum(0).sigmoid()[:, :, None, None]
         summary = torch.stack([channel_max(x), channel_mean(x)], 3)
         return gate_pixels(x, self.spatial(summary.permute(0, 3, 1, 2)).sigmoid())
