@@ -1,3 +1,5 @@
+import gc
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -136,6 +138,25 @@ def test_an_invalid_example_does_not_count(bad):
     candidates[0, 0, 1, 1] = bad
     verdicts.judge(torch.arange(2), candidates)
     assert verdicts.fooled.tolist() == [False, True]
+
+
+@pytest.mark.parametrize("method", ["pgd", "pgd-l2", "fgsm", "transfer", "apgd"])
+def test_a_finished_pool_is_freed_without_the_garbage_collector(method, monkeypatch):
+    pools = []
+
+    def watched(*arguments):
+        verdicts = Verdicts(*arguments)
+        pools.append(weakref.ref(verdicts.pixels))
+        return verdicts
+
+    net, (pixels, labels) = trained_net(), digits()
+    monkeypatch.setattr(attacking, "Verdicts", watched)
+    gc.disable()
+    try:
+        robust(net, pixels[:20], labels[:20], method=method, levels=[0.01, 0.02])
+        assert pools and all(pool() is None for pool in pools)
+    finally:
+        gc.enable()
 
 
 def test_a_fast_copy_that_lies_cannot_fool_an_image():

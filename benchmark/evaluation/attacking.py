@@ -1,6 +1,7 @@
 """Running an attack threat on a block of images: level by level, on the survivors only."""
 
 import math
+import weakref
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
@@ -103,10 +104,10 @@ def attack_pool(
     if stage.method not in FOLLOW_GRADIENT:
         maker = source or subject
         last = torch.cat(maker.in_batches(len(labels), partial(run, maker.precise_searcher)))
-    elif source:
-        last = run(LiveRows(source, labels, steps, None, on_step), slice(None))
     else:
-        last = run(LiveRows(subject, labels, steps, verdicts, on_step), slice(None))
+        live = LiveRows(source or subject, labels, steps, None if source else verdicts, on_step)
+        # torchattacks puts its model in a reference cycle, which would keep the whole pool alive.
+        last = run(weakref.proxy(live), slice(None))
     standing = verdicts.standing()
     verdicts.judge(standing, last[standing])
     if stage.method.startswith(LIBRARY_PREFIX):
