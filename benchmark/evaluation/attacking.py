@@ -4,6 +4,7 @@ import math
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -107,7 +108,7 @@ def attack_pool(
     else:
         live = LiveRows(source or subject, labels, steps, None if source else verdicts, on_step)
         # torchattacks puts its model in a reference cycle, which would keep the whole pool alive.
-        last = run(weakref.proxy(live), slice(None))
+        last = run(cast(LiveRows, weakref.proxy(live)), slice(None))
     standing = verdicts.standing()
     verdicts.judge(standing, last[standing])
     if stage.method.startswith(LIBRARY_PREFIX):
