@@ -120,8 +120,9 @@ def assert_same_when_fast(plain, height, width):
     fast = copy.deepcopy(plain)
     use_fast_convs(fast)
     x = torch.randn(3, plain.in_channels, height, width).double().requires_grad_()
-    results = [
-        (conv(x), *torch.autograd.grad(conv(x).relu_().square().sum(), (x, *conv.parameters())))
-        for conv in (plain, fast)
-    ]
-    torch.testing.assert_close(*results)
+    for after in (nn.Identity(), nn.ReLU(inplace=True)):
+        results = [
+            (conv(x), *torch.autograd.grad(after(conv(x)).square().sum(), (x, *conv.parameters())))
+            for conv in (plain, fast)
+        ]
+        torch.testing.assert_close(*results)
