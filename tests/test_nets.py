@@ -93,6 +93,12 @@ def test_a_fast_stem_is_the_same_stem(kernel, size):
     assert_same_when_fast(nn.Conv2d(3, 5, kernel, 2, kernel // 2).double(), *size)
 
 
+@pytest.mark.parametrize("dilation", [(2, 2), (1, 3)])
+@pytest.mark.parametrize("size", [(1, 1), (2, 2), (4, 4), (3, 5)])
+def test_a_fast_dilated_branch_is_the_same_branch(dilation, size):
+    assert_same_when_fast(nn.Conv2d(12, 6, 3, 1, dilation, dilation, groups=3).double(), *size)
+
+
 @pytest.mark.parametrize("size", [(16, 16), (3, 9), (17, 16)])
 def test_a_fast_gate_is_the_same_gate(size):
     assert_same_when_fast(nn.Conv2d(2, 1, 7, padding=3).double(), *size)

@@ -43,6 +43,9 @@ class FastConv2d(nn.Conv2d):
         # As in CBAM: a kernel would work out GROUP_FLOOR output channels to keep one.
         is_gate = self.kernel_size == (7, 7) and self.in_channels * self.out_channels <= 2
         most = GATE_MAP if is_gate else SMALL_MAP
+        if self.weight.requires_grad and self.dilation != (1, 1):
+            # As in SK: the weights' gradient is slow where the kernel is wider than the map.
+            return positions <= 4 * SMALL_MAP and 1 < self.weight.shape[1] <= GROUP_FLOOR
         if self.weight.requires_grad and self.stride == (2, 2):
             most *= 4  # the strided kernel for the weights' gradient is slow
         return positions <= most and self._is_dense and self.kernel_size != (1, 1)
@@ -59,12 +62,23 @@ class FastConv2d(nn.Conv2d):
     def _as_matrix(self, x: Tensor) -> Tensor:
         matrix = self._once((x.shape[2:], x.dtype), lambda: self._matrix(x))
         rows, columns = matrix.shape[:2]
-        bias = None if self.bias is None else self.bias.repeat(rows * columns)
-        out = F.linear(x.permute(0, 2, 3, 1).flatten(1), matrix.flatten(0, 2), bias)
-        out = out.unflatten(1, (rows, columns, -1)).permute(0, 3, 1, 2)
+        if self.groups > 1:
+            out = self._group_by_group(x, matrix)
+        else:
+            bias = None if self.bias is None else self.bias.repeat(rows * columns)
+            out = F.linear(x.permute(0, 2, 3, 1).flatten(1), matrix.flatten(0, 2), bias)
+        out = out.view(len(x), rows, columns, self.out_channels).permute(0, 3, 1, 2)
         # Gradients are slow for a ReLU in place on a view, and for batch norm on one channel last.
         layout = torch.channels_last if self.out_channels > 1 else torch.contiguous_format
         return out.clone(memory_format=layout)
+
+    def _group_by_group(self, x: Tensor, matrix: Tensor) -> Tensor:
+        """[image, output position, output channel]"""
+        values = x.permute(0, 2, 3, 1).unflatten(3, (self.groups, -1)).movedim(3, 0).flatten(2)
+        matrices = matrix.unflatten(2, (self.groups, -1)).movedim(2, 0).flatten(1, 3)
+        out = (values @ matrices.mT).unflatten(2, (-1, self.out_channels // self.groups))
+        out = out.movedim(0, 2).flatten(2)
+        return out if self.bias is None else out + self.bias.to(out.dtype)
 
     def _once(self, key: object, rearrange: Callable[[], Tensor]) -> Tensor:
         if self.weight.requires_grad:
@@ -84,16 +98,27 @@ class FastConv2d(nn.Conv2d):
         return (blocks * diagonal).reshape(self.out_channels, -1, *self.kernel_size)
 
     def _matrix(self, x: Tensor) -> Tensor:
-        """[output row, output column, output channel, input value]"""
-        kernel = self.weight.to(x.dtype).permute(0, 2, 3, 1)
+        """[output row, output column, output channel, input value of its group]"""
+        kernel = self._dilated(self.weight.to(x.dtype).permute(0, 2, 3, 1))
         across = self._slid(kernel, 1, x.shape[3])
         return self._slid(across, 0, x.shape[2]).flatten(3).contiguous()
+
+    def _dilated(self, kernel: Tensor) -> Tensor:
+        if self.dilation == (1, 1):
+            return kernel
+        (outputs, rows, columns, inputs), (down, across) = kernel.shape, self.dilation
+        spread = kernel.new_zeros(
+            outputs, (rows - 1) * down + 1, (columns - 1) * across + 1, inputs
+        )
+        spread[:, ::down, ::across] = kernel
+        return spread
 
     def _slid(self, kernel: Tensor, axis: int, size: int) -> Tensor:
         """The kernel as laid on the input along one axis, for each output position in turn."""
         padding, dim = self.padding[axis], axis - 3
-        starts = range(-padding, size + padding - self.kernel_size[axis] + 1, self.stride[axis])
-        margins = (starts[-1], size + padding - self.kernel_size[axis])
+        last = size + padding - kernel.shape[dim]
+        starts = range(-padding, last + 1, self.stride[axis])
+        margins = (starts[-1], last)
         padded = F.pad(kernel, (0, 0) * (2 - axis) + margins)
         return torch.stack([padded.narrow(dim, starts[-1] - start, size) for start in starts])
 
