@@ -128,3 +128,10 @@ def test_the_report_in_a_browser(bench, page):
 def test_a_report_needs_no_data(bench, run):
     assert "no example images" in bench("report --out r.html", run).stderr
     assert "resnet18-cbam" in Path("r.html").read_text()
+
+
+def test_a_name_too_long_for_the_terminal_breaks_at_a_hyphen(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "30")
+    table = Table("", ["model", "interval"], [["resnet18-simam-compact", "0.908-1.004"]])
+    lines = Output(lambda: [table], list, list).text("table").splitlines()
+    assert [line.split() for line in lines[2:]] == [["resnet18-simam-", "0.908-1.004"], ["compact"]]

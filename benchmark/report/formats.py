@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MISSING = "n/a"
+_UNBROKEN = 13  # characters; an interval fits
 _COLOURS = {"better": "green", "worse": "red", "mixed": "yellow"}
 _NUMBER = re.compile(rf"[-+]?\d.*|{MISSING}|-|")
 
@@ -84,7 +85,7 @@ def _grid(table: Table, room: int) -> RichTable:
             for heading, width in zip(table.header, widths, strict=True)
         ]
         needed = (max([w, *map(len, h)]) + 1 for w, h in zip(widths, headings, strict=True))
-        if sum(needed) <= room + 1:
+        if (excess := sum(needed) - room - 1) <= 0:
             break
     grid = RichTable(box=box.SIMPLE_HEAD, padding=0, show_edge=False)
     for lines, width, numeric in zip(headings, widths, table.numeric(), strict=True):
@@ -92,10 +93,14 @@ def _grid(table: Table, room: int) -> RichTable:
             Text("\n".join(lines)),
             justify="right" if numeric else "left",
             overflow="fold",
-            no_wrap=numeric and width <= 13,
+            no_wrap=numeric and width <= _UNBROKEN,
         )
+    # rich would cut a long name anywhere; textwrap cuts it at a hyphen.
+    limits = range(max(room, _UNBROKEN), _UNBROKEN, -1)
+    longest = next((n for n in limits if sum(max(0, w - n) for w in widths) >= excess), _UNBROKEN)
     for row in table.rows:
-        grid.add_row(*(Text(printable(cell), _COLOURS.get(cell, "")) for cell in row))
+        cells = (textwrap.fill(c, longest) if len(c) > longest else c for c in map(printable, row))
+        grid.add_row(*(Text(cell, _COLOURS.get(cell, "")) for cell in cells))
     return grid
 
 
