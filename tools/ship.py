@@ -10,6 +10,7 @@ because users' runs refer to shipped outcomes.
 import argparse
 import subprocess
 import sys
+from pathlib import Path
 
 from benchmark.errors import BenchError
 from benchmark.leaderboard.board import make_boards
@@ -61,8 +62,20 @@ def run_files(workspace: Workspace, name: str) -> set[str]:
     }
 
 
+def require_safe_to_pull(files: list[str], checkout: Path) -> None:
+    """A user may have an ignored file of the same name, which git would replace unasked."""
+    query = ["git", "check-ignore", "--stdin"]
+    found = subprocess.run(
+        query, input="\n".join(files), stdout=subprocess.PIPE, text=True, cwd=checkout
+    )
+    if ignored := ", ".join(found.stdout.splitlines()):
+        raise BenchError(f"A pull would overwrite a user's {ignored}. Start the name with zoo-.")
+
+
 def ship(models: list[str], runs: list[str]) -> None:
     workspace, listing = Workspace(SHIPPED_ROOT), SHIPPED_ROOT / SHIPPED_LIST
+    cards, named_runs = (f"models/{m}.toml" for m in models), (f"{FOLDER}/{r}.json" for r in runs)
+    require_safe_to_pull([*cards, *named_runs], SHIPPED_ROOT)
     files = zoo_files(workspace, models).union(
         *(run_files(workspace, name) for name in (ZOO, *runs)), listing.read_text().split()
     )
