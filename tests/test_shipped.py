@@ -39,6 +39,15 @@ def test_the_zoo_run_holds_every_cifar_model_with_no_alarm(bench):
         assert model["clean"] == pytest.approx(card.origin.clean_accuracy, abs=2e-4)
 
 
+@pytest.mark.parametrize("module", ["", "-se", "-sk", "-eca", "-cbam", "-sge"])
+@pytest.mark.parametrize("depth", [18, 34, 50])
+def test_each_of_the_studys_models_ships_with_the_one_recipe(depth, module):
+    card = SHIPPED[f"resnet{depth}{module}"].card
+    assert (card.architecture, card.baseline) == (card.name, f"resnet{depth}")
+    assert card.origin.recipe == SHIPPED["resnet18"].card.origin.recipe
+    assert card.origin.clean_accuracy >= 0.85
+
+
 def test_the_seeds_run_opens_without_the_extra_seeds_weights(bench):
     (board,) = bench.json("leaderboard seeds --by family")["boards"]
     assert [family["seeds"] for family in board["families"]] == [3] * 6

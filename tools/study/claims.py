@@ -4,7 +4,7 @@ A part is True if its interval shows it, False if it shows the opposite, and Non
 """
 
 from benchmark.leaderboard.rules import side
-from study.evidence import DEPTHS, MODULES, NOISES, RISK
+from study.evidence import MODULES, NOISES, RISK
 
 
 def corrected_side(estimate, neutral=1):
@@ -28,16 +28,15 @@ def some(parts):
 
 
 def claims(evidence, pgd):
-    """{claim: its parts}, with `pgd` as the attack. A depth that is not at hand settles nothing."""
+    """{claim: its parts}, with `pgd` as the attack."""
 
     def helps(depth, module, threat):
-        return below(evidence.rnae(depth, module, threat)) if depth in evidence.depths else None
+        return below(evidence.rnae(depth, module, threat))
 
     def only(depth, helpful):
         parts = {module: helps(depth, module, pgd) for module in MODULES}
         return [part if module in helpful else opposite(part) for module, part in parts.items()]
 
-    complete = len(evidence.depths) == len(DEPTHS)
     rivals = [module for module in MODULES if module != "sk"]
     return {
         "At depth 18, SK, SGE and CBAM help against PGD; SE and ECA do not": only(
@@ -58,8 +57,7 @@ def claims(evidence, pgd):
             for module in ("eca", "cbam", "sge")
         ],
         "SK is the best module overall": [
-            below(evidence.lead("sk", rival, (pgd, *NOISES)), 0) if complete else None
-            for rival in rivals
+            below(evidence.lead("sk", rival, (pgd, *NOISES)), 0) for rival in rivals
         ],
     }
 

@@ -54,12 +54,7 @@ def read_errors(workspace, runs, recipe=None):
 class Evidence:
     def __init__(self, errors):
         self.errors = errors
-        self.depths = [
-            depth
-            for depth in DEPTHS
-            if all((architecture(depth, m), NOISES[0]) in errors for m in (None, *MODULES))
-        ]
-        self.models = [(depth, module) for depth in self.depths for module in (None, *MODULES)]
+        self.models = [(depth, module) for depth in DEPTHS for module in (None, *MODULES)]
 
     def losses(self, depth, module, threat):
         """[seed, draw]"""
@@ -95,7 +90,7 @@ class Evidence:
         """`module`'s RNAE minus `rival`'s, averaged over the depths and the threats."""
         scores = {m: self.by_seed(SEEDED_DEPTH, m, *threats) for m in (None, *MODULES)}
         spread = seed_spread([(family, scores[None]) for family in scores.values()])
-        pairs = [[self.by_seed(d, m, *threats) for m in (module, rival)] for d in self.depths]
+        pairs = [[self.by_seed(d, m, *threats) for m in (module, rival)] for d in DEPTHS]
         draws = np.mean([mine.mean(0) - theirs.mean(0) for mine, theirs in pairs], 0)
         weight = sum(1 / len(family) for pair in pairs for family in pair) / len(pairs) ** 2
         return with_seeds(draws, weight, spread)
