@@ -40,12 +40,12 @@ class FastConv2d(nn.Conv2d):
         return self.groups == 1 and self.dilation == (1, 1)
 
     def _is_cheaper_as_matrix(self, positions: int) -> bool:
-        # As in CBAM: a kernel would work out GROUP_FLOOR output channels to keep one.
-        is_gate = self.kernel_size == (7, 7) and self.in_channels * self.out_channels <= 2
-        most = GATE_MAP if is_gate else SMALL_MAP
         if self.weight.requires_grad and self.dilation != (1, 1):
             # As in SK: the weights' gradient is slow where the kernel is wider than the map.
             return positions <= 4 * SMALL_MAP and 1 < self.weight.shape[1] <= GROUP_FLOOR
+        # As in CBAM: a kernel would work out GROUP_FLOOR output channels to keep one.
+        is_gate = self.kernel_size == (7, 7) and self.in_channels * self.out_channels <= 2
+        most = GATE_MAP if is_gate else SMALL_MAP
         if self.weight.requires_grad and self.stride == (2, 2):
             most *= 4  # the strided kernel for the weights' gradient is slow
         return positions <= most and self._is_dense and self.kernel_size != (1, 1)
