@@ -9,8 +9,7 @@ from benchmark.leaderboard.rates import Errors
 from benchmark.leaderboard.seed_variance import Estimate
 from study.claims import below, claims, every, some, verdict
 from study.evidence import (
-    DEPTHS,
-    MODULES,
+    MODELS,
     NOISES,
     POWER,
     THREATS,
@@ -20,7 +19,6 @@ from study.evidence import (
     smallest_effect,
 )
 
-MODELS = [(d, m) for d in DEPTHS for m in (None, *MODULES)]
 IMAGES = 1 + 0.05 * resampled_sums(np.random.default_rng(0).normal(size=(1, 100)))[0, :50] / 100
 
 

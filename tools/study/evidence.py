@@ -19,6 +19,7 @@ from benchmark.store.runs import read_run
 
 DEPTHS = (18, 34, 50)
 MODULES = ("se", "sk", "eca", "cbam", "sge")
+MODELS = [(depth, module) for depth in DEPTHS for module in (None, *MODULES)]
 PGDS, NOISES = ("pgd-paper", "pgd"), ("gaussian", "salt-pepper")
 THREATS = (*PGDS, *NOISES)
 SEEDED_DEPTH = 18
@@ -54,7 +55,6 @@ def read_errors(workspace, runs, recipe=None):
 class Evidence:
     def __init__(self, errors):
         self.errors = errors
-        self.models = [(depth, module) for depth in DEPTHS for module in (None, *MODULES)]
 
     def losses(self, depth, module, threat):
         """[seed, draw]"""

@@ -7,7 +7,7 @@ from matplotlib.ticker import MaxNLocator
 
 from benchmark.report.figures import COLOURS, MARKERS, STYLE
 from study.claims import corrected_side
-from study.evidence import RISK, THREATS, architecture
+from study.evidence import MODELS, RISK, THREATS, architecture
 
 SEED = {"marker": "|", "color": "black", "markersize": 7, "linestyle": ""}
 STUDY = {"marker": "x", "color": "#3a5fcd", "markersize": 5, "linestyle": ""}
@@ -28,7 +28,7 @@ def plotted(ours, printed):
         rounded = {key: [round(float(x), 4) for x in values] for key, values in numbers.items()}
         return rounded | {"name": architecture(depth, module), "verdict": corrected_side(estimate)}
 
-    return {threat: [row(*model, threat) for model in ours.models] for threat in THREATS}
+    return {threat: [row(*model, threat) for model in MODELS] for threat in THREATS}
 
 
 @mpl.rc_context(STYLE)

@@ -5,6 +5,7 @@ import numpy as np
 from benchmark.report.formats import Table, percent
 from study.claims import claims, corrected_side, verdict
 from study.evidence import (
+    MODELS,
     MODULES,
     MOST_SEEDS,
     NOISES,
@@ -30,7 +31,7 @@ def _point(evidence, depth, module, threat):
 def threat_table(ours, printed, threat):
     beside = threat != "pgd"  # the study has no such attack
     rows = []
-    for depth, module in ours.models:
+    for depth, module in MODELS:
         row = [architecture(depth, module)]
         for source in (printed, ours) if beside else (ours,):
             cell = (source, depth, module, threat)
@@ -83,7 +84,7 @@ def power_table(ours, printed):
         seeds = len(ours.losses(SEEDED_DEPTH, None, threat))
         seen = [f"{smallest_effect(ours.null(threat, count)):.3f}" for count in (seeds, 1)]
         theirs = "pgd-paper" if threat == "pgd" else threat
-        gains = [1 - _point(printed, *model, theirs) for model in printed.models if model[1]]
+        gains = [1 - _point(printed, *model, theirs) for model in MODELS if model[1]]
         claimed = np.quantile([gain for gain in gains if gain > 0], [1, 0.5, 0])
         rows.append([threat, *seen, *(needed(threat, effect) for effect in claimed)])
     header = ["threat", "visible at depth 18", "visible at 34 and 50"]
