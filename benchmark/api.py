@@ -8,7 +8,7 @@ Every function raises BenchError for a mistake in what it was given.
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
 
@@ -46,11 +46,11 @@ __all__ = [
     "unregister",
 ]
 
-Place: TypeAlias = str | Path | None
+type Place = str | Path | None
 
 
 def run(
-    models: "str | Sequence[str] | nn.Module | Mapping[str, nn.Module]" = "all",
+    models: str | Sequence[str] | nn.Module | Mapping[str, nn.Module] = "all",
     *,
     normalize: str | None = None,
     mean: Sequence[float] | None = None,
@@ -158,7 +158,7 @@ def models(*, workspace: Place = None) -> pd.DataFrame:
     return models_output(Workspace(workspace)).frame()
 
 
-def load(name: str, *, workspace: Place = None) -> "nn.Module":
+def load(name: str, *, workspace: Place = None) -> nn.Module:
     """The float32 model in eval mode, from pixels in [0, 1] to scores.
 
     It applies its `mean` and `std`, then its `network`.

@@ -3,9 +3,7 @@
 import difflib
 import importlib
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
 class BenchError(Exception):
@@ -21,7 +19,7 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     return f"Choose from: {', '.join(names[:12])}{more}." if names else "There are none yet."
 
 
-def look_up(kind: str, name: str, table: Mapping[str, T]) -> T:
+def look_up[T](kind: str, name: str, table: Mapping[str, T]) -> T:
     if name not in table:
         raise BenchError(f"Unknown {kind} '{name}'. {suggestion(name, table)}")
     return table[name]

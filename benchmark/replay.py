@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 import torch
 from torch import Tensor
 
-Work = Callable[..., tuple[Tensor, ...]]
+type Work = Callable[..., tuple[Tensor, ...]]
 
 
 class Replayed:

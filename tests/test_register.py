@@ -1,6 +1,9 @@
 import argparse
 import collections
+import contextlib
+import io
 import os
+import pickle
 import shutil
 import sys
 import types
@@ -15,6 +18,7 @@ import torch
 import torchvision
 from small_models import MODEL_FILE, Net, digits, trained_net
 
+from benchmark.errors import BenchError
 from benchmark.workspace import Workspace
 from benchmark.zoo import checkpoint_files
 from benchmark.zoo.catalog import read_zoo
@@ -72,13 +76,13 @@ def training_checkpoint(state):
     }
 
 
-def rewritten(old, new):
+def rewritten(old, new, compression=zipfile.ZIP_STORED):
     """Change bytes in the pickle of w.pt, to give a file as another machine would have saved it."""
     with zipfile.ZipFile("w.pt") as archive:
         members = {name: archive.read(name) for name in archive.namelist()}
     assert old in members["w/data.pkl"]
     members["w/data.pkl"] = members["w/data.pkl"].replace(old, new)
-    with zipfile.ZipFile("w.pt", "w") as archive:
+    with zipfile.ZipFile("w.pt", "w", compression) as archive:
         for name, content in members.items():
             archive.writestr(name, content)
 
@@ -91,9 +95,8 @@ FORMS = {
     "bare": save,
     "safetensors": lambda s: safetensors.torch.save_file(s, "w.pt"),
     "beside everything": lambda s: save(training_checkpoint(s)),
-    "legacy": lambda s: save(
-        training_checkpoint(s) | {"criterion": 0}, _use_new_zipfile_serialization=False
-    ),
+    "legacy": lambda s: save(training_checkpoint(s), _use_new_zipfile_serialization=False),
+    "zipped again": lambda s: (save(s), rewritten(b"cpu", b"cpu", zipfile.ZIP_DEFLATED)),
     "numpy 1": lambda s: (save(training_checkpoint(s)), rewritten(b"numpy._core", b"numpy.core")),
     "gpu": lambda s: (save(s), rewritten(b"X\x03\0\0\0cpu", b"X\x06\0\0\0cuda:0")),
     "deep": lambda s: save({"run": [{"net": s}]}),
@@ -144,15 +147,66 @@ def test_two_sets_of_weights_need_a_key(bench, state, layout, keys):
     assert torch.equal(stored_weights()["head.weight"], ema["head.weight"])
 
 
-@pytest.mark.parametrize("call", [(os.mkdir, ("ran",)), (exec, ("open('ran', 'w')",))])
-def test_pickled_code_never_runs(bench, state, call):
-    class Payload:
-        def __reduce__(self):
-            return call
+EVERY_FORMAT = pytest.mark.parametrize(
+    "options",
+    [
+        {"pickle_protocol": protocol, "_use_new_zipfile_serialization": zipped}
+        for protocol in range(1, pickle.HIGHEST_PROTOCOL + 1)
+        for zipped in (True, False)
+    ],
+    ids=lambda options: "-".join(map(str, options.values())),
+)
 
-    save({"model": state, "extra": Payload()})
-    assert bench.invoke(REGISTER).exit_code in (0, 1)
+
+class Call:
+    def __init__(self, *call):
+        self.call = call
+
+    def __reduce__(self):
+        return self.call
+
+
+@EVERY_FORMAT
+def test_every_format_and_protocol_opens_and_no_planted_call_runs(state, options):
+    nested = io.BytesIO()
+    torch.save(Call(os.mkdir, ("ran",)), nested, _use_new_zipfile_serialization=False)
+    planted = [
+        Call(os.mkdir, ("ran",)),
+        Call(exec, ("open('ran', 'w')",)),
+        Call(torch.storage._load_from_bytes, (nested.getvalue(),)),
+        Call(torch._tensor._rebuild_from_type_v2, (os.mkdir, torch.Tensor, ("ran",), {})),
+    ]
+    state["head.bias"] = torch.nn.Parameter(state["head.bias"])
+    state["head.weight"].note = "a tensor with an attribute"
+    save(training_checkpoint(state) | {"planted": planted, "set": {1, 2}}, **options)
+    got = checkpoint_files.read_checkpoint(Path("w.pt"))["state_dict"]
+    torch.testing.assert_close(got, state, rtol=0, atol=0)
     assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize("position", range(5))
+def test_a_call_planted_in_any_pickle_of_the_old_format_never_runs(position):
+    parts = [torch.serialization.MAGIC_NUMBER, torch.serialization.PROTOCOL_VERSION, {}, {}, []]
+    parts[position] = (parts[position], Call(os.mkdir, ("ran",)))
+    Path("w.pt").write_bytes(b"".join(pickle.dumps(part, 2) for part in parts))
+    with contextlib.suppress(BenchError):
+        checkpoint_files.read_checkpoint(Path("w.pt"))
+    assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize("dtype", [torch.float8_e4m3fn, torch.uint16, torch.bool, torch.float64])
+def test_tensors_of_any_type_open_whatever_the_files_suffix(dtype):
+    torch.save({"w": torch.arange(4).to(dtype)}, "w.pt")
+    got = checkpoint_files.read_checkpoint(Path("w.pt").rename("w.safetensors"))["w"]
+    assert got.dtype == dtype and got.tolist() == torch.arange(4).to(dtype).tolist()
+
+
+def test_a_published_checkpoint_in_the_old_format_has_its_published_accuracy(bench, cifar):
+    if not (folder := cifar.parent / "checkpoints").is_dir():
+        pytest.skip("needs Idelbayev's ResNet-20 in checkpoints/, beside BENCH_DATA")
+    options = "--name r20 --arch-arg depth=20 --normalize imagenet --arch"
+    file, arch = folder / "resnet20-12fca82f.th", [f"{folder}/he_resnet.py:HeResNet"]
+    assert "91.73%" in bench("register", file, options, arch, "--data", cifar).stderr
 
 
 def cut(save_it, size):
@@ -172,6 +226,8 @@ REFUSALS = {
     "cut zip": (cut(save, 9000), "truncated"),
     "cut legacy": (cut(FORMS["legacy"], 9000), "truncated"),
     "cut safetensors": (cut(FORMS["safetensors"], 9000), "truncated"),
+    "protocol 0": (lambda s: save(s, pickle_protocol=0), "pickle protocol 0"),
+    "plain pickle": (lambda s: Path("w.pt").write_bytes(pickle.dumps(s)), "nor one from torch"),
     "module": (whole_module(), "model.state_dict()"),
     "nested module": (whole_module(nested=True), "whole pickled module"),
     "legacy module": (whole_module(_use_new_zipfile_serialization=False), "model.state_dict()"),

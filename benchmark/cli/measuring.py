@@ -138,6 +138,6 @@ def train(
     )
 
 
-def _fail_unless_whole(done: "Run") -> None:
+def _fail_unless_whole(done: Run) -> None:
     if done.failures:
         raise BenchError("\n".join(done.failures))

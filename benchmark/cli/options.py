@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -13,8 +13,6 @@ from benchmark.errors import BenchError
 
 if TYPE_CHECKING:
     from benchmark.report.formats import Output
-
-T = TypeVar("T")
 
 
 class Format(StrEnum):
@@ -75,7 +73,7 @@ Channels = Annotated[
 ]
 
 
-def show(output: "Output", form: Format) -> None:
+def show(output: Output, form: Format) -> None:
     sys.stdout.write(output.text(form))
 
 
@@ -83,7 +81,7 @@ def given(**options: Any) -> dict[str, Any]:
     return {key: value for key, value in options.items() if value is not None}
 
 
-def comma_list(option: str, text: str, kind: Callable[[str], T]) -> list[T]:
+def comma_list[T](option: str, text: str, kind: Callable[[str], T]) -> list[T]:
     try:
         return [kind(part) for part in text.strip("[]() ").split(",")]
     except ValueError:
@@ -101,6 +99,6 @@ def key_values(pairs: list[str]) -> dict[str, Any]:
             raise BenchError(f"--arch-arg takes KEY=VALUE, not '{pair}'.")
         try:
             arguments[key] = ast.literal_eval(text.title() if text in ("true", "false") else text)
-        except (ValueError, SyntaxError):
+        except ValueError, SyntaxError:
             arguments[key] = text
     return arguments

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-Pixels = NDArray[np.float32]  # [image, channel, row, column], in [0, 1]
+type Pixels = NDArray[np.float32]  # [image, channel, row, column], in [0, 1]
 
 
 class Images(ABC):

@@ -27,7 +27,7 @@ POOL_VALUES = {"cpu": 3 * 2**20, "cuda": 3 * 2**22}
 OVERSHOOT = 1.02
 
 # (level's index, images, repeats, examples)
-OnFooled = Callable[[int, Tensor, Tensor, Tensor], None]
+type OnFooled = Callable[[int, Tensor, Tensor, Tensor], None]
 
 
 def survivors(

@@ -32,7 +32,7 @@ class Calibrated(nn.Module):
             scores = scores + 0 * pixels.flatten(1)[:, :1]
         return scores
 
-    def around(self, model: nn.Module) -> "Calibrated":
+    def around(self, model: nn.Module) -> Calibrated:
         return Calibrated(model, self.logarithm, self.scale).to(self.anchor.device)
 
 

@@ -7,13 +7,10 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from typing import TypeVar
 
 import torch
 
-T = TypeVar("T")
-R = TypeVar("R")
-OnStep = Callable[[], None]
+type OnStep = Callable[[], None]
 LANES = 2
 
 
@@ -21,7 +18,7 @@ def lane_count(device: torch.device) -> int:
     return LANES if device.type == "cpu" and torch.get_num_threads() % LANES == 0 else 1
 
 
-def in_lanes(work: Callable[[T, OnStep], R], pools: Sequence[T], lanes: int) -> Iterator[R]:
+def in_lanes[T, R](work: Callable[[T, OnStep], R], pools: Sequence[T], lanes: int) -> Iterator[R]:
     """Each pool's result, in order. `work` calls its second argument before every step.
 
     A pool starts only once the one before it has taken a step. So random starts, which come from

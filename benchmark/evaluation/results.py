@@ -23,7 +23,7 @@ class Outcomes:
     provenance: dict[str, Any] = field(default_factory=dict)
     examples: dict[str, NDArray[Any]] | None = None
 
-    def first(self, count: int) -> "Outcomes":
+    def first(self, count: int) -> Outcomes:
         return Outcomes(
             self.labels[:count], self.clean[:count], self.correct[:count], self.provenance
         )

@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -18,7 +17,6 @@ from benchmark.hardware import batch_rows, has_bfloat16, seeded
 from benchmark.nets.classifier import Classifier, require_finite
 from benchmark.replay import Replayed, Work, waits_for_gpu
 
-T = TypeVar("T")
 PROBE_IMAGES = 32
 # How many batch sizes are used. Each has its kernels chosen anew, and on a GPU its graph recorded.
 BATCH_SIZES = {"cpu": 32, "cuda": 8}
@@ -107,7 +105,7 @@ class Subject:
         missing = -len(rows) % max(1, self.batch // BATCH_SIZES[self.device.type])
         return torch.cat([rows, rows[-1:].expand(missing, *rows.shape[1:])]) if missing else rows
 
-    def in_batches(self, count: int, work: Callable[[slice], T]) -> list[T]:
+    def in_batches[T](self, count: int, work: Callable[[slice], T]) -> list[T]:
         """Do `work` on batches of even size. Running out of memory halves the batch for good."""
         results, start = [], 0
         while start < count:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-Draws = NDArray[np.float64]  # a statistic on the real images, then on each resample
+type Draws = NDArray[np.float64]  # a statistic on the real images, then on each resample
 
 RESAMPLES = 2000
 FEWEST_IMAGES = 30  # below this a percentile interval is far too narrow

@@ -67,7 +67,7 @@ class Families:
         return row | {"key": rules.rank_key(next(scores), next(scores), metric, False)}
 
     def _score(self, name: str, baseline: str, threat: str) -> Mapping[str, float]:
-        score = {"accuracy": 1 - self._draws(name, threat, "threatened")[:, 0].mean()}
+        score = {"accuracy": float(1 - self._draws(name, threat, "threatened")[:, 0].mean())}
         for measure, part in (("rnae", "added"), ("nae", "threatened")):
             pairs = {
                 family: (self._draws(family, threat, part), self._draws(head, threat, part))

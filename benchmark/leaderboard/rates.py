@@ -11,7 +11,7 @@ from benchmark.store.outcomes import Damaged, read_series
 from benchmark.store.runs import Printed, Section
 from benchmark.workspace import Workspace
 
-Key = tuple[str, str]  # model, threat
+type Key = tuple[str, str]  # model, threat
 
 
 @dataclass(frozen=True)
@@ -22,10 +22,10 @@ class Errors:
     threatened: Draws  # the error rate, averaged over levels and repeats
     added: Draws  # the second minus the first
 
-    def nae(self, baseline: "Errors") -> Draws:
+    def nae(self, baseline: Errors) -> Draws:
         return ratio(self.threatened, baseline.threatened)
 
-    def rnae(self, baseline: "Errors") -> Draws:
+    def rnae(self, baseline: Errors) -> Draws:
         return ratio(self.added, baseline.added)
 
 

@@ -8,7 +8,7 @@ from benchmark.evaluation.results import Finding
 from benchmark.store.runs import Entry
 from benchmark.threats.threat import Threat
 
-Score = Mapping[str, Any]  # one model under one threat: rnae, nae, their bounds, mean accuracy
+type Score = Mapping[str, Any]  # one model under one threat: rnae, nae, their bounds, mean accuracy
 
 
 def side(low: float, high: float, neutral: float) -> str:

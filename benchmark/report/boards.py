@@ -7,7 +7,7 @@ from typing import Any
 from benchmark.leaderboard.board import RATIOS, Board, boards_frame
 from benchmark.report.formats import MISSING, Output, Table, number, percent
 
-Row = Mapping[str, Any]
+type Row = Mapping[str, Any]
 _MARKS = {"better": "+", "worse": "!", "mixed": "~", "unsure": "?"}
 
 

@@ -26,7 +26,7 @@ STYLE: Any = {
 }
 _NO_DATE: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}, "png": {}}
 
-Rows = list[dict[str, Any]]
+type Rows = list[dict[str, Any]]
 
 
 def figure_bytes(figure: Figure, form: str) -> bytes:

@@ -43,7 +43,7 @@ class Output:
     """One result in its three shapes, each made only if its format is asked for."""
 
     tables: Callable[[], list[Table]]
-    frame: Callable[[], "pd.DataFrame"]
+    frame: Callable[[], pd.DataFrame]
     document: Callable[[], object]
 
     def text(self, form: str) -> str:
@@ -148,7 +148,7 @@ def _latex(table: Table) -> str:
     return "\n".join(lines) + "\n"
 
 
-def to_csv(frame: "pd.DataFrame") -> str:
+def to_csv(frame: pd.DataFrame) -> str:
     def defused(cell: Any) -> Any:
         """A spreadsheet would run text that starts like a formula."""
         starts_formula = isinstance(cell, str) and re.match(r"\s*[=+\-@]|[\t\r]", cell)

@@ -11,11 +11,11 @@ from benchmark.zoo.catalog import read_zoo
 if TYPE_CHECKING:
     import pandas as pd
 
-Records = list[dict[str, Any]]
+type Records = list[dict[str, Any]]
 
 
 def _listing(key: str, records: Records, tables: Callable[[], list[Table]]) -> Output:
-    def frame() -> "pd.DataFrame":
+    def frame() -> pd.DataFrame:
         import pandas as pd
 
         return pd.DataFrame(records)
@@ -84,14 +84,14 @@ def _as_is(title: str, records: Records, *notes: str) -> Table:
     return Table(title, header, [list(map(str, record.values())) for record in records], [*notes])
 
 
-def transfer_title(matrix: "pd.DataFrame") -> str:
+def transfer_title(matrix: pd.DataFrame) -> str:
     return (
         f"Each target's accuracy (%) on PGD examples made on each source, "
         f"at {matrix.attrs['level']}, on {matrix.attrs['images']:,} images"
     )
 
 
-def transfer_output(matrix: "pd.DataFrame") -> Output:
+def transfer_output(matrix: pd.DataFrame) -> Output:
     def tables() -> list[Table]:
         # Targets go by their row's number: names are too wide for a matrix.
         numbers = [str(at + 1) for at in range(len(matrix))]

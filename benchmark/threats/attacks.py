@@ -12,7 +12,7 @@ from benchmark.errors import BenchError, import_extra, look_up, suggestion
 from benchmark.threats.methods import LIBRARY_PREFIX
 from benchmark.threats.threat import Stage
 
-Attack = Callable[[Tensor, Tensor], Tensor]  # (pixels, labels) -> perturbed pixels
+type Attack = Callable[[Tensor, Tensor], Tensor]  # (pixels, labels) -> perturbed pixels
 
 # These call the model once a step, on all rows in order, and use only the direction of each row's
 # cross-entropy gradient. That lets the evaluator drop fooled rows behind their back.

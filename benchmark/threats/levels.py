@@ -10,7 +10,7 @@ def level_value(level: object) -> float:
     top, slash, bottom = str(level).partition("/")
     try:
         value = float(top) / (float(bottom) if slash else 1)
-    except (ValueError, ZeroDivisionError):
+    except ValueError, ZeroDivisionError:
         value = math.nan
     if not 0 < value < math.inf:
         raise ValueError(

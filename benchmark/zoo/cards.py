@@ -91,7 +91,7 @@ class Card(Record):
     def plain_architecture(self) -> str:
         return self.architecture.partition("-")[0]
 
-    def matches(self, other: "Card") -> bool:
+    def matches(self, other: Card) -> bool:
         """Whether the two share dataset, depth, width, stem and recipe."""
         return self.origin.recipe is not None and self._make() == other._make()
 

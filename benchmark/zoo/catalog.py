@@ -13,7 +13,7 @@ from benchmark.workspace import SHIPPED_ROOT, Workspace
 from benchmark.zoo.cards import Card
 from benchmark.zoo.models import Model, code_folder
 
-Zoo = Mapping[str, Model]
+type Zoo = Mapping[str, Model]
 
 
 def read_zoo(workspace: Workspace) -> dict[str, Model]:
@@ -113,6 +113,6 @@ def remove_model(name: str, workspace: Workspace) -> None:
 def _delete(files: list[Path], code: Path) -> None:
     for path in files:
         path.unlink(missing_ok=True)
-    for folder in sorted([code, *code.rglob("*")], reverse=True):
+    for folder, _, _ in code.walk(top_down=False):
         with contextlib.suppress(OSError):  # only empty folders go
             folder.rmdir()

@@ -1,52 +1,23 @@
 """Opening a checkpoint as a training script wrote it, without running any code that it holds."""
 
-import pickle
-import re
 import warnings
 import zipfile
-from collections import OrderedDict
 from pathlib import Path
 from typing import Any
 
 import safetensors.torch
 import torch
+from torch.serialization import MAGIC_NUMBER
 
 from benchmark.errors import BenchError
+from benchmark.zoo import inert_pickle
 
 MAX_BYTES = 16 * 2**30
-MOST_CLASSES = 200
+# The number that opens a file from before torch 1.6, as binary and as text protocols write it.
+OLD_FORMAT_MARKS = (MAGIC_NUMBER.to_bytes(10, "little"), b"L%d" % MAGIC_NUMBER)
 EXPORT = (
     "In the code that made it, run torch.save(model.state_dict(), PATH) and register that file."
 )
-
-
-class WholeModule(Exception):
-    pass
-
-
-class Inert(list):
-    """Stands in for every class and function that torch's safe loader does not know.
-
-    Arguments, NumPy values, paths and configuration objects lie beside the weights in most
-    checkpoints. None is needed, so each is read as one of these, which only holds its contents.
-    """
-
-    __hash__ = object.__hash__  # type: ignore[assignment]
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        pass
-
-    def __setstate__(self, state: Any) -> None:
-        if isinstance(state, dict) and state.get("_parameters"):
-            raise WholeModule
-        self.append(state)
-
-
-class InertMapping(Inert):
-    """For subclasses of dict. The loader puts items only into dicts of the exact built-in types."""
-
-    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
-        return OrderedDict()
 
 
 def read_checkpoint(path: Path) -> Any:
@@ -63,10 +34,12 @@ def read_checkpoint(path: Path) -> Any:
         except safetensors.SafetensorError as error:
             raise _damaged(path, error) from None
     if head.startswith(b"PK"):
-        _inspect_archive(path)
-    elif not head.startswith(b"\x80"):
-        raise BenchError(f"{path} is {_what_else(head)}")
-    return _unpickled(path, mmap=head.startswith(b"PK"))
+        uncompressed = all(m.compress_type == zipfile.ZIP_STORED for m in _members(path))
+        # Given a path, torch believes its suffix.
+        return _unpickled(path, mmap=uncompressed and path.suffix != ".safetensors")
+    if any(mark in head[:32] for mark in OLD_FORMAT_MARKS):
+        return _unpickled(path, mmap=False)
+    raise BenchError(f"{path} is {_what_else(head)}")
 
 
 def _what_else(head: bytes) -> str:
@@ -89,7 +62,7 @@ def _damaged(path: Path, error: Exception) -> BenchError:
     return BenchError(f"{path} is truncated or damaged ({cause}). Copy or download it again.")
 
 
-def _inspect_archive(path: Path) -> None:
+def _members(path: Path) -> list[zipfile.ZipInfo]:
     try:
         with zipfile.ZipFile(path) as archive:
             members = archive.infolist()
@@ -101,35 +74,27 @@ def _inspect_archive(path: Path) -> None:
         raise BenchError(f"{path} is a TorchScript or exported program, which holds code. {EXPORT}")
     if "data.pkl" not in names:
         raise BenchError(f"{path} is a zip archive, but not one from torch.save. Unpack it.")
+    return members
 
 
 def _unpickled(path: Path, mmap: bool) -> Any:
-    stand_ins: dict[str, type] = {}
-    while True:
-        allowed: list[Any] = [(kind, name) for name, kind in stand_ins.items()]
-        try:
-            with (
-                torch.serialization.safe_globals(allowed),
-                warnings.catch_warnings(action="ignore"),
-            ):
-                return torch.load(path, map_location="cpu", weights_only=True, mmap=mmap)
-        except WholeModule:
-            raise BenchError(
-                f"{path} holds a whole pickled module, and loading one runs code. {EXPORT}"
-            ) from None
-        except pickle.UnpicklingError as error:
-            unknown = re.search(r"Unsupported global: GLOBAL (\S+)", str(error))
-            unfilled = re.search(r"SETITEMS?.*Inert(\d+)", str(error))
-            # The message leaves the module off a built-in's name.
-            name = unknown and (unknown[1] if "." in unknown[1] else f"builtins.{unknown[1]}")
-            if name and name not in stand_ins and len(stand_ins) < MOST_CLASSES:
-                stand_ins[name] = type(f"Inert{len(stand_ins)}", (Inert,), {})
-            elif unfilled:
-                stand_ins[list(stand_ins)[int(unfilled[1])]] = InertMapping
-            else:
-                raise BenchError(
-                    f"{path} is damaged, or holds objects that cannot be read without running "
-                    f"code. {EXPORT}"
-                ) from None
-        except Exception as error:  # a cut pickle fails in many ways
-            raise _damaged(path, error) from None
+    try:
+        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+            return torch.load(
+                path if mmap else file,
+                map_location="cpu",
+                pickle_module=inert_pickle,
+                weights_only=False,
+                mmap=mmap,
+                encoding="latin1",  # Python 2 wrote NumPy's bytes as text
+            )
+    except inert_pickle.WholeModule:
+        raise BenchError(
+            f"{path} holds a whole pickled module, and loading one runs code. {EXPORT}"
+        ) from None
+    except inert_pickle.TextProtocol:
+        raise BenchError(
+            f"{path} was saved with pickle protocol 0, which torch cannot read back. {EXPORT}"
+        ) from None
+    except Exception as error:  # a cut pickle fails in many ways
+        raise _damaged(path, error) from None

@@ -10,7 +10,7 @@ from torch import Tensor
 from benchmark.errors import BenchError, look_up
 from benchmark.messages import say
 
-State = dict[str, Tensor]
+type State = dict[str, Tensor]
 WRAPPERS = ("module", "_orig_mod")  # added by DataParallel and torch.compile
 DEEPEST = 6
 SHOWN = 3

@@ -13,7 +13,7 @@ from benchmark.nets.attention.sge import SpatialGroupEnhance
 from benchmark.nets.attention.simam import SimAM
 from benchmark.nets.attention.sk import SelectiveKernel
 
-Attention = Callable[[int], nn.Module]
+type Attention = Callable[[int], nn.Module]
 
 ATTENTION: dict[str, Attention] = {
     "se": SqueezeExcitation,
