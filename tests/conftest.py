@@ -9,7 +9,7 @@ from small_models import MODEL_FILE, QUICK_PROTOCOL, trained_net
 from typer.testing import CliRunner
 
 from benchmark.cli.main import app
-from benchmark.workspace import Workspace
+from benchmark.workspace.layers import Workspace
 
 CIFAR = os.environ.get("BENCH_DATA") and Path(os.environ["BENCH_DATA"]).resolve()
 

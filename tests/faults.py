@@ -19,7 +19,7 @@ import torch
 from small_models import MODEL_FILE, trained_net
 
 from benchmark.store.outcomes import read_outcomes
-from benchmark.workspace import Workspace
+from benchmark.workspace.layers import Workspace
 from benchmark.zoo.catalog import read_zoo
 
 REGISTER = (
@@ -34,6 +34,7 @@ COMMANDS = {
 CHILD = """
 import sys, sklearn.datasets, benchmark.api, benchmark.zoo.register, benchmark.training.train
 import benchmark.running.measuring, benchmark.evaluation.cross_check as art
+import benchmark.running.run, benchmark.running.executors, benchmark.report.boards
 from benchmark.cli.main import main
 "run" in sys.argv and art._art()
 print(flush=True)

@@ -2,17 +2,19 @@
 
 import copy
 import functools
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import nn
 
+from benchmark.classifiers.classifier import Classifier
 from benchmark.datasets.digits import open_digits
+from benchmark.evaluation.prepared_model import PreparedModel
 from benchmark.evaluation.results import Outcomes
-from benchmark.evaluation.subject import Subject
+from benchmark.hardware.device import choose_device
 from benchmark.leaderboard.board import rank_section
 from benchmark.leaderboard.rates import errors_of
-from benchmark.nets.classifier import Classifier
 from benchmark.store.runs import Entry, Run, Section
 from benchmark.threats.protocol import Protocol
 
@@ -78,9 +80,11 @@ class Wrapped(nn.Module):
         return self.after(self.net(self.before(x)))
 
 
-def subject_of(net, pixels, labels, fast=True):
+def prepare(net, pixels, labels, fast=True, **device):
     model = Classifier(net, [0.0], [1.0]).eval().requires_grad_(False)
-    return Subject(model, pixels, labels, fast=fast)
+    return PreparedModel(
+        model, replace(choose_device(pixels.device.type), **device), pixels, labels, fast=fast
+    )
 
 
 def threat(**table):

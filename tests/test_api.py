@@ -1,3 +1,4 @@
+import inspect
 import logging
 import random
 import subprocess
@@ -11,6 +12,7 @@ import torch
 from small_models import Wrapped, digits, trained_net
 
 from benchmark import api
+from benchmark.cli.main import app
 
 OPTIONS = {"dataset": "digits", "normalize": "none", "protocol": "quick.toml", "baseline": "model"}
 
@@ -85,3 +87,26 @@ def test_a_loaded_model_has_its_cards_accuracy():
     assert int((model(pixels).argmax(1) == labels).sum()) == 593  # 99.00% of 599
     with pytest.raises(api.BenchError, match="Did you mean 'resnet18'"):
         api.load("resnet1")
+
+
+@pytest.mark.parametrize("command", app.registered_commands, ids=lambda c: c.callback.__name__)
+def test_every_option_of_a_command_is_a_typed_keyword_of_the_api(command):
+    keywords = inspect.signature(getattr(api, command.callback.__name__)).parameters
+    options = inspect.signature(command.callback).parameters.keys() - {"form"}
+    assert {{"arch_arg": "arch_args"}.get(option, option) for option in options} <= keywords.keys()
+    for keyword in keywords.values():
+        assert keyword.kind is not keyword.VAR_KEYWORD and keyword.annotation is not keyword.empty
+
+
+@pytest.mark.parametrize("form", ["table", "json", "csv", "markdown", "latex"])
+def test_a_notebook_gets_the_text_that_the_command_line_prints(bench, form):
+    printed = bench("leaderboard published --details --format", form).stdout
+    assert api.results.leaderboard("published", details=True).text(form) == printed
+
+
+def test_a_dry_run_and_the_regression_gate_from_a_notebook():
+    assert set(api.run("resnet18", dry_run=True)["to_measure"]) == {0}
+    assert "zoo" in api.runs()["name"].tolist()
+    assert api.compare("zoo", "zoo", fail_on_regression=True).attrs["regressions"] == []
+    with pytest.raises(api.BenchError, match="cannot be ruled out"):
+        api.compare("published", "zoo", fail_on_regression=True)

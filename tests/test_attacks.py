@@ -7,26 +7,25 @@ import pyautoattack
 import pytest
 import torch
 import torchattacks
-from small_models import Wrapped, digits, subject_of, threat, trained_net
+from small_models import Wrapped, digits, prepare, threat, trained_net
 from torch import nn
 
 from benchmark import api
-from benchmark.errors import BenchError
-from benchmark.evaluation import attacking, checks, integer_relu, live_rows
+from benchmark.classifiers.gradients import input_gradient_and_margin
+from benchmark.evaluation import attacking, checks
+from benchmark.evaluation.attack_state import AttackState
 from benchmark.evaluation.attacking import survivors
-from benchmark.evaluation.gradients import ascent
-from benchmark.evaluation.verdicts import Verdicts
-from benchmark.nets.attention import ATTENTION
-from benchmark.nets.resnet import ResNet
+from benchmark.messages.errors import BenchError
+from benchmark.speed.searcher import SearchCopy
 from benchmark.threats.levels import LINF
 from benchmark.threats.methods import METHODS
 
 
-def robust(net, pixels, labels, fast=True, **table):
+def robust(net, pixels, labels, fast=True, device=(), **table):
     """[image, level, repeat]"""
-    subject = subject_of(net, pixels, labels, fast)
-    clean, sources = subject.correct(pixels, labels), {"baseline": subject}
-    return survivors(subject, threat(**table), pixels, labels, clean, seed=0, sources=sources)
+    prepared = prepare(net, pixels, labels, fast, **dict(device))
+    clean, sources = prepared.correct(pixels, labels), {"baseline": prepared}
+    return survivors(prepared, threat(**table), pixels, labels, clean, seed=0, sources=sources)
 
 
 def linear_problem(seed, low=0.0, high=1.0):
@@ -62,12 +61,14 @@ def test_l2_pgd_gets_the_closed_form_accuracy():
 
 
 @pytest.mark.parametrize("steps_between_verdicts", [1, 5])
-def test_pgd_is_as_strong_as_torchattacks_called_plainly(monkeypatch, steps_between_verdicts):
-    monkeypatch.setitem(live_rows.STEPS_BETWEEN_VERDICTS, "cpu", steps_between_verdicts)
+def test_pgd_is_as_strong_as_torchattacks_called_plainly(steps_between_verdicts):
+    device = {"steps_between_verdicts": steps_between_verdicts}
     net, (pixels, labels), eps = trained_net(), digits(), 24 / 255
     examples = torchattacks.PGD(net, eps, 2.5 * eps / 20, 20, False)(pixels, labels)
     plain = net(examples).argmax(1) == labels
-    ours = robust(net, pixels, labels, method="pgd", levels=[eps], random_start=False)[:, 0, 0]
+    ours = robust(
+        net, pixels, labels, device=device, method="pgd", levels=[eps], random_start=False
+    )[:, 0, 0]
     assert 0.1 < plain.float().mean() < 0.9
     assert ours.float().mean() <= plain.float().mean() + 0.003
     assert (ours != plain).float().mean() < 0.01
@@ -77,7 +78,7 @@ def test_our_gradient_points_where_cross_entropys_does():
     net, (pixels, labels) = trained_net().double(), digits()
     pixels = pixels[:50].double().requires_grad_()
     (plain,) = torch.autograd.grad(nn.functional.cross_entropy(net(pixels), labels[:50]), pixels)
-    ours, _ = ascent(net, pixels, labels[:50])
+    ours, _ = input_gradient_and_margin(net, pixels, labels[:50])
     assert nn.functional.cosine_similarity(ours.flatten(1), 1e9 * plain.flatten(1)).min() > 0.99999
 
 
@@ -118,9 +119,9 @@ def test_each_stage_of_a_worst_case_gets_only_the_survivors(monkeypatch):
     alone = robust(net, pixels, labels, method="fgsm", levels=[0.1])
     attacked, attack_pool = [], attacking.attack_pool
 
-    def watched(stage, verdicts, *rest):
-        attacked.extend([stage.method] * len(verdicts.labels))
-        attack_pool(stage, verdicts, *rest)
+    def watched(stage, state, *rest):
+        attacked.extend([stage.method] * len(state.labels))
+        attack_pool(stage, state, *rest)
 
     monkeypatch.setattr(attacking, "attack_pool", watched)
     both = robust(net, pixels, labels, worst_of=["fgsm", "pgd"], levels=[0.1])
@@ -133,11 +134,11 @@ def test_an_invalid_example_does_not_count(bad):
     always_wrong = Wrapped(nn.Flatten(), after=lambda x: x[:, :2] * 0 + torch.tensor([0.0, 9.0]))
     start = {1.01: 1.0, -0.01: 0.0}.get(bad, 0.5)
     pixels, labels = torch.full((2, 1, 2, 2), start), torch.zeros(2, dtype=torch.long)
-    verdicts = Verdicts(subject_of(always_wrong, pixels, labels), pixels, labels, 0.1, LINF)
+    state = AttackState(prepare(always_wrong, pixels, labels), pixels, labels, 0.1, LINF)
     candidates = pixels.clone()
     candidates[0, 0, 1, 1] = bad
-    verdicts.judge(torch.arange(2), candidates)
-    assert verdicts.fooled.tolist() == [False, True]
+    state.judge(torch.arange(2), candidates)
+    assert state.fooled.tolist() == [False, True]
 
 
 @pytest.mark.parametrize("method", ["pgd", "pgd-l2", "fgsm", "transfer", "apgd"])
@@ -145,12 +146,12 @@ def test_a_finished_pool_is_freed_without_the_garbage_collector(method, monkeypa
     pools = []
 
     def watched(*arguments):
-        verdicts = Verdicts(*arguments)
-        pools.append(weakref.ref(verdicts.pixels))
-        return verdicts
+        state = AttackState(*arguments)
+        pools.append(weakref.ref(state.pixels))
+        return state
 
     net, (pixels, labels) = trained_net(), digits()
-    monkeypatch.setattr(attacking, "Verdicts", watched)
+    monkeypatch.setattr(attacking, "AttackState", watched)
     gc.disable()
     try:
         robust(net, pixels[:20], labels[:20], method=method, levels=[0.01, 0.02])
@@ -161,54 +162,12 @@ def test_a_finished_pool_is_freed_without_the_garbage_collector(method, monkeypa
 
 def test_a_fast_copy_that_lies_cannot_fool_an_image():
     net, (pixels, labels) = trained_net(), digits()
-    subject = subject_of(net, pixels, labels)
-    subject.searcher = subject.calibrated.around(Wrapped(net, after=lambda logits: -logits))
-    clean = subject.correct(pixels, labels)
-    got = survivors(subject, threat(method="pgd", levels=[1e-5]), pixels, labels, clean, seed=0)
+    prepared = prepare(net, pixels, labels)
+    lying = prepared.logits.around(Wrapped(net, after=lambda logits: -logits))
+    prepared.searcher.quick = SearchCopy(lying, (), prepared.device, (pixels, labels))
+    clean = prepared.correct(pixels, labels)
+    got = survivors(prepared, threat(method="pgd", levels=[1e-5]), pixels, labels, clean, seed=0)
     assert torch.equal(got[:, 0, 0], clean)
-
-
-@pytest.mark.parametrize(
-    "relu",
-    [
-        nn.ReLU(),
-        nn.ReLU(inplace=True),
-        torch.relu,
-        lambda x: x.relu(),
-        lambda x: x.relu_(),
-        lambda x: nn.functional.relu(x),
-        lambda x: nn.functional.relu(x, True),
-    ],
-)
-def test_a_relu_on_bits_is_the_same_relu(relu):
-    class Net(nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.relu = relu
-
-        def forward(self, x):
-            x = x.clone()
-            return torch.stack([self.relu(x), x])  # x shows whether it worked in place
-
-    fast = torch.fx.symbolic_trace(Net())
-    integer_relu.use_integer_relus(fast)
-    assert integer_relu.relu in [node.target for node in fast.graph.nodes]
-    every_value = torch.arange(-(2**15), 2**15).short().view(torch.bfloat16)
-    x = every_value.masked_fill(every_value.isnan(), 0).requires_grad_()
-    slope = torch.randn(2, len(x)).bfloat16()
-    got, expected = ((net(x), *torch.autograd.grad(net(x), x, slope)) for net in (fast, Net()))
-    torch.testing.assert_close(got, expected, rtol=0, atol=0)
-
-
-@pytest.mark.parametrize("module", ATTENTION)
-def test_our_networks_take_every_speed_step(module):
-    pixels, labels = (part[:32] for part in digits())
-    net = ResNet(18, ATTENTION[module], width=8, stem="imagenet", channels=1)
-    for _ in range(30):  # settles the batch statistics
-        net(pixels)
-    copy = subject_of(net, pixels, labels).precise_searcher.model
-    assert isinstance(copy.network, torch.fx.GraphModule) and copy.layout == torch.channels_last
-    assert not any(isinstance(part, nn.BatchNorm2d) for part in copy.modules())
 
 
 def branching(x):
@@ -252,9 +211,9 @@ def test_when_art_beats_the_fast_copy_the_model_is_redone_without_it(bench, monk
     honest = bench.quick("mine")["models"][0]["threats"]["pgd"]["accuracy"]
 
     def misleading(original, *_):
-        return original.around(Wrapped(original.model, before=lambda x: 2 * x.detach() - x))
+        return original.around(Wrapped(original.model, before=lambda x: 2 * x.detach() - x)), ()
 
-    monkeypatch.setattr("benchmark.evaluation.subject.fast_copy", misleading)
+    monkeypatch.setattr("benchmark.speed.searcher.fast_copy", misleading)
     model = bench.quick("mine", "--fresh")["models"][0]
     assert model["rank"] == 1 and not model["checks"]["fast_copy"]
     assert model["threats"]["pgd"]["accuracy"] == pytest.approx(honest, abs=0.01)

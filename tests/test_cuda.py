@@ -1,15 +1,17 @@
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import torch
-from small_models import Wrapped, digits, subject_of, trained_net
+from small_models import Wrapped, digits, prepare, trained_net
 
 from benchmark import api
-from benchmark.evaluation.gradients import ascent
-from benchmark.evaluation.subject import Subject
-from benchmark.hardware import exact_float32
-from benchmark.replay import Replayed
-from benchmark.training import loop
+from benchmark.classifiers.gradients import input_gradient_and_margin
+from benchmark.evaluation.prepared_model import PreparedModel
+from benchmark.hardware.determinism import exact_float32
+from benchmark.hardware.device import choose_device
+from benchmark.speed.cuda_graphs import Replayed
+from benchmark.training import loop, train
 from benchmark.training.recipe import RECIPES
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -20,7 +22,7 @@ def test_tf32_is_off_inside_and_restored_after():
         return torch.backends.cudnn.conv.fp32_precision, torch.backends.cuda.matmul.fp32_precision
 
     before = settings()
-    with exact_float32():
+    with exact_float32(choose_device()):
         assert settings() == ("ieee", "ieee")
     assert settings() == before
 
@@ -46,24 +48,35 @@ def test_a_module_on_a_gpu_stays_there():
 @pytest.mark.parametrize("module", ["", "-se", "-sk", "-eca", "-cbam", "-sge"])
 def test_replayed_gradients_equal_plain_ones(module):
     pixels, labels = (part.cuda() for part in digits())
-    with exact_float32():
+    with exact_float32(choose_device()):
         model = api.load(f"digits-resnet18{module}")
-        subject = Subject(model, pixels, labels, fast=True)
-        assert isinstance(subject.ascent, Replayed) and subject.searches_coarsely
+        prepared = PreparedModel(model, choose_device(), pixels, labels, fast=True)
+        assert (
+            isinstance(prepared.searcher.quick.gradient_and_margin, Replayed)
+            and prepared.searcher.is_coarse
+        )
         parts = [slice(at, at + size) for at in (0, 100, 200) for size in (64, 16)]
-        replayed = [subject.ascent(pixels[part], labels[part]) for part in parts]
+        replayed = [
+            prepared.searcher.quick.gradient_and_margin(pixels[part], labels[part])
+            for part in parts
+        ]
         for part, got in zip(parts, replayed, strict=True):
-            torch.testing.assert_close(got, ascent(subject.searcher, pixels[part], labels[part]))
+            torch.testing.assert_close(
+                got,
+                input_gradient_and_margin(
+                    prepared.searcher.quick.model, pixels[part], labels[part]
+                ),
+            )
 
 
 @needs_gpu
 def test_a_model_that_waits_for_the_gpu_is_not_replayed():
     pixels, labels = (part.cuda() for part in digits())
     net = Wrapped(trained_net(), after=lambda x: x - x.max().item())
-    with exact_float32():
-        subject = subject_of(net, pixels, labels)
-        assert not isinstance(subject.ascent, Replayed)
-        assert subject.ascent(pixels, labels)[0].abs().sum() > 0
+    with exact_float32(choose_device()):
+        prepared = prepare(net, pixels, labels)
+        assert not isinstance(prepared.searcher.quick.gradient_and_margin, Replayed)
+        assert prepared.searcher.quick.gradient_and_margin(pixels, labels)[0].abs().sum() > 0
 
 
 def trained(architectures, folder, **options):
@@ -90,7 +103,11 @@ def test_resuming_on_a_gpu(monkeypatch):
         step(training)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setitem(loop.SECONDS_BETWEEN_SAVES, "cuda", 0)
+        patch.setattr(
+            train,
+            "choose_device",
+            lambda name: replace(choose_device(name), seconds_between_saves=0),
+        )
         patch.setattr(loop.Training, "step", broken)
         trained("resnet18", "resumed")
     assert list(Path("resumed/.bench").glob("*.pt"))

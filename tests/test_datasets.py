@@ -18,8 +18,8 @@ from benchmark.datasets import cifar as cifar_module
 from benchmark.datasets.built_in import BUILT_IN
 from benchmark.datasets.catalog import find_dataset
 from benchmark.datasets.own_images import fair_order
-from benchmark.errors import BenchError
-from benchmark.workspace import Workspace
+from benchmark.messages.errors import BenchError
+from benchmark.workspace.layers import Workspace
 
 BYTES = np.random.default_rng(0).integers(0, 256, (6, 10, 12, 3), dtype=np.uint8)
 LABELS = np.array([0, 1, 2, 0, 1, 2])

@@ -12,7 +12,8 @@ from small_models import board_of, first, outcomes
 
 from benchmark.report import figures
 from benchmark.report.boards import boards_output
-from benchmark.report.formats import Output, Table
+from benchmark.report.output import Output
+from benchmark.report.tables import Table
 
 NASTY = [
     "<script>x</script>",

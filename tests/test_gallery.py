@@ -8,7 +8,7 @@ from small_models import Wrapped, trained_net
 from torch import nn
 
 from benchmark import api
-from benchmark.workspace import Workspace
+from benchmark.workspace.layers import Workspace
 from benchmark.zoo.catalog import read_zoo
 from benchmark.zoo.loading import load
 

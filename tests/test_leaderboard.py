@@ -134,7 +134,7 @@ def test_a_model_with_clearly_more_errors_never_ranks_above_its_baseline(seed):
 def test_rnae_is_null_when_the_baseline_loses_nothing():
     board = board_of({"base": outcomes(first(900), first(900)), "other": BASE})
     assert board.rows["pgd:rnae"].isna().all() and board.rows["rank"].isna().all()
-    assert "loses nothing" in rows(board).loc["base", "notes"][0]
+    assert "no accuracy drop" in rows(board).loc["base", "notes"][0]
 
 
 def test_a_few_images_get_no_verdict():

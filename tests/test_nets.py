@@ -1,6 +1,3 @@
-import copy
-import random
-
 import pytest
 import torch
 from timm.layers import EcaModule, SEModule
@@ -8,8 +5,6 @@ from torch import nn
 
 from benchmark.nets.architectures import ARCHITECTURES
 from benchmark.nets.attention import ATTENTION
-from benchmark.nets.fast_conv import use_fast_convs
-from benchmark.nets.narrow import channel_max, channel_mean, gate_pixels, spatial_mean
 from benchmark.nets.resnet import STEMS, ResNet
 
 
@@ -51,6 +46,14 @@ def test_sge_follows_the_papers_equations():
         torch.testing.assert_close(module(x)[0].split(4)[group], features * a.sigmoid())
 
 
+def test_cbam_follows_the_papers_equations():
+    module, x = ATTENTION["cbam"](8).eval(), torch.randn(2, 8, 4, 5)
+    pooled = nn.functional.avg_pool2d(x, (4, 5)), nn.functional.max_pool2d(x, (4, 5))
+    refined = x * sum(module.mlp(each[:, :, 0, 0]) for each in pooled).sigmoid().view(2, 8, 1, 1)
+    maps = torch.stack([refined.amax(1), refined.sum(1) / 8], 1)
+    torch.testing.assert_close(module(x), refined * module.spatial(maps).sigmoid())
+
+
 def test_sk_mixes_its_branches_by_a_softmax():
     module, x = ATTENTION["sk"](8).eval(), torch.randn(2, 8, 4, 4)
     branches = torch.stack([module.near(x), module.wide(x)], 1).relu()
@@ -68,67 +71,3 @@ def test_logits_and_input_gradients_are_finite(name, stem):
         (gradient,) = torch.autograd.grad(logits[:, 0].sum(), x)
         assert logits.shape == (2, 10)
         assert logits.isfinite().all() and gradient.isfinite().all() and gradient.any()
-
-
-@pytest.mark.parametrize("seed", range(200))
-def test_a_fast_convolution_is_the_same_convolution(seed):
-    pick = random.Random(seed).choice
-    groups, kernel, dilation = pick([1, 1, 2, 4, 6, 8]), pick([1, 3, 7]), pick([1, 2])
-    plain = nn.Conv2d(
-        groups * pick([1, 2, 4, 16]),
-        groups * pick([1, 3]),
-        kernel,
-        pick([1, 2]),
-        dilation * (kernel // 2) + pick([0, 1]),
-        dilation,
-        groups,
-        bias=pick([True, False]),
-    ).double()
-    assert_same_when_fast(plain, pick([1, 2, 4, 5]), pick([1, 2, 6]))
-
-
-@pytest.mark.parametrize("kernel", [1, 3, 5, 7])
-@pytest.mark.parametrize("size", [(8, 12), (7, 8), (4, 4), (2, 10)])
-def test_a_fast_stem_is_the_same_stem(kernel, size):
-    assert_same_when_fast(nn.Conv2d(3, 5, kernel, 2, kernel // 2).double(), *size)
-
-
-@pytest.mark.parametrize("dilation", [(2, 2), (1, 3)])
-@pytest.mark.parametrize("size", [(1, 1), (2, 2), (4, 4), (3, 5)])
-def test_a_fast_dilated_branch_is_the_same_branch(dilation, size):
-    assert_same_when_fast(nn.Conv2d(12, 6, 3, 1, dilation, dilation, groups=3).double(), *size)
-
-
-@pytest.mark.parametrize("size", [(16, 16), (3, 9), (17, 16)])
-def test_a_fast_gate_is_the_same_gate(size):
-    assert_same_when_fast(nn.Conv2d(2, 1, 7, padding=3).double(), *size)
-
-
-@pytest.mark.parametrize("channels", [4, 16, 32])
-@pytest.mark.parametrize(
-    ("ours", "plain"),
-    [
-        (spatial_mean, lambda x: x.mean((2, 3))),
-        (channel_mean, lambda x: x.mean(1)),
-        (channel_max, lambda x: x.max(1).values),
-        (lambda x: gate_pixels(x, x[:, :1]), lambda x: x * x[:, :1]),
-    ],
-)
-def test_the_narrow_forms_give_the_plain_values_and_gradients(ours, plain, channels):
-    # Small whole numbers and powers of two, so that bfloat16 is exact.
-    x = torch.randint(-2, 3, (3, channels, 4, 2)).bfloat16().requires_grad_()
-    slope = torch.randint_like(plain(x), -2, 3)
-    got, expected = ((f(x), *torch.autograd.grad(f(x), x, slope)) for f in (ours, plain))
-    torch.testing.assert_close(got, expected, rtol=0, atol=0)
-
-
-def assert_same_when_fast(plain, height, width):
-    fast = copy.deepcopy(plain)
-    use_fast_convs(fast)
-    x = torch.randn(3, plain.in_channels, height, width).double().requires_grad_()
-    for after in (nn.Identity(), nn.ReLU(inplace=True)):
-        results = [
-            (conv(x), *torch.autograd.grad(after(conv(x)).square().sum(), (x, *conv.parameters())))
-            for conv in (plain, fast)
-        ]
-        torch.testing.assert_close(*results)

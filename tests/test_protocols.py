@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from small_models import QUICK_PROTOCOL, threat
 
-from benchmark.errors import BenchError
+from benchmark.messages.errors import BenchError
 from benchmark.threats.methods import METHODS
 from benchmark.threats.noise import NOISES, add_noise
 from benchmark.threats.protocol import read_protocol

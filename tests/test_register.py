@@ -18,8 +18,8 @@ import torch
 import torchvision
 from small_models import MODEL_FILE, Net, digits, trained_net
 
-from benchmark.errors import BenchError
-from benchmark.workspace import Workspace
+from benchmark.messages.errors import BenchError
+from benchmark.workspace.layers import Workspace
 from benchmark.zoo import checkpoint_files
 from benchmark.zoo.catalog import read_zoo
 

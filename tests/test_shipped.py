@@ -10,11 +10,12 @@ import torch
 
 from benchmark import api
 from benchmark.datasets.catalog import find_dataset
-from benchmark.evaluation.tasks import Block, Evaluator
-from benchmark.hardware import choose_device
+from benchmark.evaluation.block import Block
+from benchmark.evaluation.evaluator import Evaluator
+from benchmark.hardware.device import choose_device
 from benchmark.store.outcomes import read_series
 from benchmark.store.runs import read_run
-from benchmark.workspace import SHIPPED_ROOT, Workspace
+from benchmark.workspace.layers import SHIPPED_ROOT, Workspace
 from benchmark.zoo.accuracy import clean_accuracy
 from benchmark.zoo.catalog import read_zoo
 from benchmark.zoo.loading import load

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from benchmark.errors import BenchError
-from benchmark.workspace import SHIPPED_ROOT
+from benchmark.messages.errors import BenchError
+from benchmark.workspace.layers import SHIPPED_ROOT
 from ship import require_safe_to_pull
 
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from small_models import MODEL_FILE, QUICK_PROTOCOL
 
-from benchmark.evaluation.tasks import Evaluator
+from benchmark.evaluation.evaluator import Evaluator
 from benchmark.running import plan
 from benchmark.store import outcomes
 

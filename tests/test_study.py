@@ -6,17 +6,18 @@ import scipy.stats
 
 from benchmark.leaderboard.bootstrap import resampled_sums
 from benchmark.leaderboard.rates import Errors
+from benchmark.leaderboard.seed_study import POWER
 from benchmark.leaderboard.seed_variance import Estimate
 from study.claims import below, claims, every, some, verdict
 from study.evidence import (
     MODELS,
     NOISES,
-    POWER,
+    RISK,
     THREATS,
-    Evidence,
     architecture,
+    evidence_from,
+    lead,
     read_errors,
-    smallest_effect,
 )
 
 IMAGES = 1 + 0.05 * resampled_sums(np.random.default_rng(0).normal(size=(1, 100)))[0, :50] / 100
@@ -33,7 +34,7 @@ def simulated(rng, truth=lambda depth, module, threat: 1, seed_sd=0.02):
             errors[architecture(depth, module), threat] = [
                 Errors(1, [], 0 * loss, loss, loss) for loss in losses
             ]
-    return Evidence(errors)
+    return evidence_from(errors)
 
 
 def verdicts(evidence):
@@ -41,10 +42,12 @@ def verdicts(evidence):
 
 
 def test_a_zoo_that_is_as_the_study_printed_supports_all_five_claims(workspace):
-    printed = Evidence(read_errors(workspace, ["published"]))
+    printed = evidence_from(read_errors(workspace, ["published"]))
 
     def as_printed(depth, module, threat):
-        return printed.by_seed(depth, module, "pgd-paper" if threat == "pgd" else threat)[0, 0]
+        return printed.by_seed(
+            architecture(depth, module), "pgd-paper" if threat == "pgd" else threat
+        )[0, 0]
 
     def mirrored(*cell):
         return 2 - as_printed(*cell)
@@ -58,7 +61,12 @@ def test_with_no_effect_at_most_one_zoo_in_twenty_settles_anything():
     rng = np.random.default_rng(0)
 
     def settles(zoo):
-        cells = [below(zoo.rnae(*model, t)) for model in MODELS if model[1] for t in THREATS]
+        cells = [
+            below(zoo.rnae(architecture(*model), t))
+            for model in MODELS
+            if model[1]
+            for t in THREATS
+        ]
         return any(cell is not None for cell in cells) or set(verdicts(zoo)) != {"undecided"}
 
     assert np.mean([settles(simulated(rng)) for _ in range(200)]) <= 0.07
@@ -68,14 +76,14 @@ def test_the_interval_of_an_overall_lead_covers_the_truth():
     rng, covered = np.random.default_rng(0), []
     for _ in range(3000):
         zoo = simulated(rng, lambda depth, module, threat: 0.95 if module == "sk" else 1)
-        low, high = zoo.lead("sk", "se", ("pgd", *NOISES)).interval()
+        low, high = lead(zoo, "sk", "se", ("pgd", *NOISES)).interval()
         covered.append(low <= -0.05 <= high)
     assert 0.93 <= np.mean(covered) <= 0.975
 
 
 def test_the_smallest_visible_effect_is_seen_four_times_in_five():
     rng, null = np.random.default_rng(0), Estimate(1, 2 * 0.02**2 / 3, 0, 12)
-    effect = smallest_effect(null)
+    effect = null.smallest_effect(RISK, POWER)
     values = rng.normal(1 - effect, null.error, 4000)
     variances = null.seeds * rng.chisquare(12, 4000) / 12
     seen = [below(Estimate(*pair, 0, 12)) is True for pair in zip(values, variances, strict=True)]
@@ -85,7 +93,7 @@ def test_the_smallest_visible_effect_is_seen_four_times_in_five():
 def test_seeds_needed_agrees_with_the_textbook_formula():
     zoo = simulated(np.random.default_rng(0))
     z = scipy.stats.norm.ppf([1 - 0.025 / 68, 0.8]).sum()
-    expected = 2 * zoo.spreads["pgd"].variance * (z / 0.01) ** 2
+    expected = 2 * zoo.spread("pgd").variance * (z / 0.01) ** 2
     assert zoo.seeds_needed("pgd", 0.01) == pytest.approx(expected, abs=2)
 
 

@@ -2,12 +2,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from small_models import Net
 
+from benchmark.classifiers.classifier import Classifier
 from benchmark.datasets.digits import open_digits
 from benchmark.datasets.images import ArrayImages
-from benchmark.nets.classifier import Classifier
+from benchmark.hardware.device import choose_device
 from benchmark.training import loop
 from benchmark.training.augment import Batches
 from benchmark.training.recipe import RECIPES, Recipe
@@ -87,7 +87,7 @@ def test_augmentation_gives_shifted_and_mirrored_copies_with_their_labels():
     recipe = Recipe.built_in_or_file("compact", RECIPES)
     recipe = recipe.model_copy(update={"batch": 32, "crop_padding": 1})
     seen = {}
-    batches = Batches(ArrayImages(array, np.arange(64)), recipe, torch.device("cpu"))
+    batches = Batches(ArrayImages(array, np.arange(64)), recipe, choose_device("cpu"))
     for pixels, labels in map(batches.make, batches.draw_epoch([0])):
         for image, label in zip(pixels, labels.tolist(), strict=True):
             padded = np.pad(array[label], ((1, 1), (1, 1), (0, 0)))
@@ -125,7 +125,7 @@ def test_built_in_recipes_are_valid(path):
 
 def test_a_model_whose_loss_blows_up_does_not_stop_those_beside_it():
     recipe = Recipe.built_in_or_file("tiny", RECIPES).model_copy(update={"epochs": 2})
-    batches = Batches(open_digits(None, True), recipe, torch.device("cpu"))
+    batches = Batches(open_digits(None, True), recipe, choose_device("cpu"))
     group = Group()
     for name, std in (("broken", 0.0), ("sound", 1.0)):
         model = Classifier(Net(), [0.0], [std])

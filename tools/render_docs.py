@@ -6,15 +6,16 @@ import sys
 
 from PIL import Image
 
-from benchmark.files import fingerprint
 from benchmark.leaderboard.board import make_boards
 from benchmark.report.families import families_output
-from benchmark.report.formats import Output, Table, percent
+from benchmark.report.markup import to_markdown
+from benchmark.report.tables import Table, percent
 from benchmark.store.runs import ZOO, read_run
-from benchmark.workspace import SHIPPED_ROOT, Workspace
+from benchmark.workspace.hashing import fingerprint
+from benchmark.workspace.layers import SHIPPED_ROOT, Workspace
 from benchmark.zoo.catalog import read_zoo
 from study import plots, tables
-from study.evidence import THREATS, Evidence, read_errors
+from study.evidence import THREATS, evidence_from, read_errors
 
 SEEDS = "seeds"
 
@@ -38,7 +39,7 @@ def with_tables(page, by_marker):
     """Each table goes between `<!-- marker -->` and `<!-- /marker -->`."""
     for marker, table in by_marker.items():
         untitled = Table("", table.header, table.rows)
-        markdown = Output(lambda table=untitled: [table], list, list).text("markdown")
+        markdown = to_markdown(untitled)
         before, _, after = re.split(f"<!-- /?{marker} -->\n", page)
         page = f"{before}<!-- {marker} -->\n{markdown}<!-- /{marker} -->\n{after}"
     return page
@@ -47,8 +48,8 @@ def with_tables(page, by_marker):
 def stale_files():
     """{name: new content}"""
     workspace = Workspace(SHIPPED_ROOT)
-    ours = Evidence(read_errors(workspace, [ZOO, SEEDS], "compact"))
-    printed = Evidence(read_errors(workspace, ["published"]))
+    ours = evidence_from(read_errors(workspace, [ZOO, SEEDS], "compact"))
+    printed = evidence_from(read_errors(workspace, ["published"]))
     board, _ = families_output(make_boards(workspace, read_run(workspace, SEEDS))).tables()
     pages = {
         "README.md": {"board": board},

@@ -12,15 +12,15 @@ import subprocess
 import sys
 from pathlib import Path
 
-from benchmark.errors import BenchError
 from benchmark.leaderboard.board import make_boards
+from benchmark.messages.errors import BenchError
 from benchmark.running.plan import make_plans
 from benchmark.running.request import Request
 from benchmark.running.run import manifest
 from benchmark.store.checks import checks_folder
 from benchmark.store.outcomes import outcome_folder
 from benchmark.store.runs import FOLDER, LATEST, ZOO, read_run
-from benchmark.workspace import SHIPPED_LIST, SHIPPED_ROOT, Workspace
+from benchmark.workspace.layers import SHIPPED_LIST, SHIPPED_ROOT, Workspace
 from benchmark.zoo.catalog import read_zoo
 
 

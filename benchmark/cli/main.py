@@ -1,4 +1,4 @@
-"""The `bench` command: it parses, calls the library and renders."""
+"""The `bench` command: it parses, calls the API and renders."""
 
 import functools
 from collections.abc import Callable
@@ -6,9 +6,10 @@ from typing import Annotated, Any
 
 import typer
 
+from benchmark.api import BenchError
 from benchmark.cli import managing, measuring, options, viewing
-from benchmark.errors import BenchError
-from benchmark.messages import say
+from benchmark.messages.console import say
+from benchmark.messages.culprit import as_our_bug, say_if_debugging, traceback_of
 
 app = typer.Typer(
     help="Which image classifier is more robust, and is the difference real?",
@@ -25,13 +26,11 @@ def _with_short_errors(command: Callable[..., None]) -> Callable[..., None]:
     def guarded(**arguments: Any) -> None:
         try:
             command(**arguments)
-        except BenchError as error:
-            say(f"Error: {error}")
-            raise typer.Exit(1) from None
         except BrokenPipeError:
             raise  # typer ends quietly, as a pipe into `head` expects
-        except OSError as error:
-            say(f"Error: {error}")
+        except Exception as error:
+            say_if_debugging(traceback_of(error))
+            say(f"Error: {error if isinstance(error, BenchError | OSError) else as_our_bug(error)}")
             raise typer.Exit(1) from None
         except KeyboardInterrupt:
             say("Stopped. Finished work is kept: run the same command, without --fresh, to go on.")

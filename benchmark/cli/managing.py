@@ -5,9 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from benchmark import api
 from benchmark.cli import options as o
-from benchmark.messages import say
-from benchmark.workspace import Workspace
+from benchmark.messages.console import say
 
 
 def register(
@@ -48,9 +48,6 @@ def register(
     workspace: o.WorkspaceOption = None,
 ) -> None:
     """Check a checkpoint and add it to the workspace."""
-    from benchmark import api
-
-    reading = o.given(classes=classes, resize=resize, crop=crop)
     card = api.register(
         file,
         name=name,
@@ -58,7 +55,11 @@ def register(
         arch_args=o.key_values(arch_arg or []),
         key=key,
         dataset=dataset,
-        reading=reading | o.given(interpolation=interpolation, channels=channels),
+        classes=classes,
+        resize=resize,
+        crop=crop,
+        interpolation=interpolation,
+        channels=channels,
         normalize=normalize,
         mean=o.comma_list("--mean", mean, float) if mean else None,
         std=o.comma_list("--std", std, float) if std else None,
@@ -82,9 +83,7 @@ def register(
 
 def unregister(name: Annotated[str, Argument()], workspace: o.WorkspaceOption = None) -> None:
     """Remove one of your models. Runs that hold it still open."""
-    from benchmark.zoo.catalog import remove_model
-
-    remove_model(name, Workspace(workspace))
+    api.unregister(name, workspace=workspace)
     say(f"Removed {name}.")
 
 
@@ -102,24 +101,26 @@ def add_dataset(
     workspace: o.WorkspaceOption = None,
 ) -> None:
     """Record a test set of your own, with its class order and resizing."""
-    from benchmark import api
-
-    reading = o.given(name=name, like=like, classes=classes, resize=resize, crop=crop)
-    reading |= o.given(interpolation=interpolation, channels=channels)
-    record = api.add_dataset(path, workspace=workspace, **reading)
+    record = api.add_dataset(
+        path,
+        name=name,
+        like=like,
+        classes=classes,
+        resize=resize,
+        crop=crop,
+        interpolation=interpolation,
+        channels=channels,
+        workspace=workspace,
+    )
     first = ", ".join(f"{name} = {logit}" for name, logit in list(record.classes.items())[:3])
     say(f"Added {record.name}, with {len(record.classes)} classes ({first}, ...).")
 
 
 def models(form: o.FormatOption = o.Format.table, workspace: o.WorkspaceOption = None) -> None:
     """List the shipped models and your own."""
-    from benchmark.report.listings import models_output
-
-    o.show(models_output(Workspace(workspace)), form)
+    o.show(api.results.models(workspace=workspace), form)
 
 
 def runs(form: o.FormatOption = o.Format.table, workspace: o.WorkspaceOption = None) -> None:
     """List the stored runs."""
-    from benchmark.report.listings import runs_output
-
-    o.show(runs_output(Workspace(workspace)), form)
+    o.show(api.results.runs(workspace=workspace), form)

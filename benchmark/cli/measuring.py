@@ -1,16 +1,12 @@
-"""The commands that run models. Each imports what it needs, so that --help starts at once."""
+"""The commands that run models."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
+from benchmark import api
 from benchmark.cli import options as o
-from benchmark.errors import BenchError
-from benchmark.workspace import Workspace
-
-if TYPE_CHECKING:
-    from benchmark.store.runs import Run
 
 
 def run(
@@ -39,16 +35,8 @@ def run(
     workspace: o.WorkspaceOption = None,
 ) -> None:
     """Measure models, reusing what is stored, and rank them."""
-    from benchmark.leaderboard.board import make_boards
-    from benchmark.report.boards import boards_output
-    from benchmark.report.listings import work_output
-    from benchmark.running.plan import describe_work, make_plans
-    from benchmark.running.request import Request
-    from benchmark.running.run import perform
-
-    request = Request(
-        workspace=Workspace(workspace),
-        models=models,
+    result = api.results.run(
+        models,
         dataset=dataset,
         protocol=protocol,
         images=images,
@@ -63,13 +51,11 @@ def run(
         save_examples=save_examples,
         workers=workers,
         scheduler=scheduler,
+        dry_run=dry_run,
+        details=details,
+        workspace=workspace,
     )
-    if dry_run:
-        o.show(work_output(describe_work(make_plans(request))), form)
-        return
-    done = perform(request)
-    o.show(boards_output(make_boards(request.workspace, done), details=details), form)
-    _fail_unless_whole(done)
+    o.show(result, form)
 
 
 def transfer(
@@ -89,20 +75,22 @@ def transfer(
     workspace: o.WorkspaceOption = None,
 ) -> None:
     """Attack each model with examples made on each of the others."""
-    from benchmark.leaderboard.board import make_boards
-    from benchmark.leaderboard.transfer import transfer_matrix
-    from benchmark.report.listings import transfer_output
-    from benchmark.running.request import Request
-    from benchmark.running.transfer import perform_transfer
-
-    place = Workspace(workspace)
-    choices = o.given(dataset=dataset, images=images, data=data, seed=seed, fresh=fresh)
-    choices |= o.given(
-        name=name, replace=replace, device=device, workers=workers, scheduler=scheduler
+    result = api.results.transfer(
+        models,
+        eps=eps,
+        dataset=dataset,
+        images=images,
+        data=data,
+        device=device,
+        seed=seed,
+        name=name,
+        replace=replace,
+        fresh=fresh,
+        workers=workers,
+        scheduler=scheduler,
+        workspace=workspace,
     )
-    done = perform_transfer(Request(workspace=place, models=models, **choices), eps)
-    o.show(transfer_output(transfer_matrix(make_boards(place, done)[0])), form)
-    _fail_unless_whole(done)
+    o.show(result, form)
 
 
 def train(
@@ -122,9 +110,7 @@ def train(
     workspace: o.WorkspaceOption = None,
 ) -> None:
     """Train models and add them to the workspace. Run it again to resume."""
-    from benchmark.training.train import train as train_models
-
-    train_models(
+    api.train(
         arch,
         recipe=recipe,
         dataset=dataset,
@@ -136,8 +122,3 @@ def train(
         device=device,
         workspace=workspace,
     )
-
-
-def _fail_unless_whole(done: Run) -> None:
-    if done.failures:
-        raise BenchError("\n".join(done.failures))

@@ -5,14 +5,11 @@ import sys
 from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from benchmark.errors import BenchError
-
-if TYPE_CHECKING:
-    from benchmark.report.formats import Output
+from benchmark.api import BenchError, Output
 
 
 class Format(StrEnum):
@@ -75,10 +72,7 @@ Channels = Annotated[
 
 def show(output: Output, form: Format) -> None:
     sys.stdout.write(output.text(form))
-
-
-def given(**options: Any) -> dict[str, Any]:
-    return {key: value for key, value in options.items() if value is not None}
+    output.raise_failures()
 
 
 def comma_list[T](option: str, text: str, kind: Callable[[str], T]) -> list[T]:

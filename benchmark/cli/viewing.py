@@ -5,10 +5,9 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from benchmark import api
 from benchmark.cli import options as o
-from benchmark.errors import BenchError
-from benchmark.messages import say
-from benchmark.workspace import Workspace
+from benchmark.messages.console import say
 
 
 def leaderboard(
@@ -23,20 +22,10 @@ def leaderboard(
     workspace: o.WorkspaceOption = None,
 ) -> None:
     """Show a run's ranking. `published` is the study's own table."""
-    from benchmark.leaderboard.board import make_boards
-    from benchmark.report.boards import boards_output
-    from benchmark.store.runs import read_run
-
-    place = Workspace(workspace)
-    boards = make_boards(place, read_run(place, run), rank_by=rank_by, baseline=baseline)
-    if by == "model":
-        o.show(boards_output(boards, details=details), form)
-        return
-    if details:
-        raise BenchError("--details lists single models. For every figure, use --format csv.")
-    from benchmark.report.families import families_output
-
-    o.show(families_output(boards), form)
+    result = api.results.leaderboard(
+        run, rank_by=rank_by, baseline=baseline, by=by, details=details, workspace=workspace
+    )
+    o.show(result, form)
 
 
 def compare(
@@ -49,19 +38,8 @@ def compare(
     workspace: o.WorkspaceOption = None,
 ) -> None:
     """Show what changed between two runs, and whether it is more than chance."""
-    from benchmark.leaderboard.compare import compare_runs
-    from benchmark.report.comparisons import comparison_output
-    from benchmark.store.runs import read_run
-
-    place = Workspace(workspace)
-    comparison = compare_runs(place, read_run(place, a), read_run(place, b))
-    o.show(comparison_output(comparison), form)
-    if fail_on_regression and comparison.regressions:
-        raise BenchError(f"Regression in {', '.join(comparison.regressions)}.")
-    if fail_on_regression and not comparison.can_show_regression:
-        raise BenchError(
-            "A regression cannot be ruled out: the runs share no model, threat and images."
-        )
+    result = api.results.compare(a, b, fail_on_regression=fail_on_regression, workspace=workspace)
+    o.show(result, form)
 
 
 def report(
@@ -77,8 +55,14 @@ def report(
     workspace: o.WorkspaceOption = None,
 ) -> None:
     """Write a run as one HTML page that works offline."""
-    from benchmark import api
-
-    choices = o.given(figures=figures, examples=examples, rank_by=rank_by, baseline=baseline)
-    api.report(run, out=out, data=data, workspace=workspace, **choices)
+    api.report(
+        run,
+        out=out,
+        figures=figures,
+        examples=examples,
+        rank_by=rank_by,
+        baseline=baseline,
+        data=data,
+        workspace=workspace,
+    )
     say(f"Wrote {out}.")

@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmark.datasets.cifar import open_cifar
 from benchmark.datasets.digits import open_digits
 from benchmark.datasets.images import ArrayImages
-from benchmark.files import fingerprint
+from benchmark.workspace.hashing import fingerprint
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from pathlib import Path
 from benchmark.datasets.built_in import BUILT_IN
 from benchmark.datasets.images import Images
 from benchmark.datasets.own import OwnDataset
-from benchmark.errors import BenchError, suggestion
-from benchmark.workspace import Workspace
+from benchmark.messages.errors import BenchError, suggestion
+from benchmark.workspace.layers import Workspace
 
 
 class Dataset:

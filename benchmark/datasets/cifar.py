@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from benchmark.datasets.images import ArrayImages
-from benchmark.errors import BenchError
-from benchmark.messages import say
+from benchmark.messages.console import say
+from benchmark.messages.errors import BenchError
 
 SILENCE_SECONDS = 10
 

@@ -7,12 +7,13 @@ from typing import Any
 
 from benchmark.datasets.built_in import BUILT_IN
 from benchmark.datasets.catalog import Dataset, find_dataset, own_datasets, recorded_at
+from benchmark.datasets.folder import Folder
 from benchmark.datasets.own import OwnDataset
 from benchmark.datasets.own_images import OwnImages
-from benchmark.datasets.sources import Folder, Source, open_source
-from benchmark.errors import BenchError, look_up
-from benchmark.records import read_text
-from benchmark.workspace import Workspace
+from benchmark.datasets.sources import Source, open_source
+from benchmark.messages.errors import BenchError, look_up
+from benchmark.workspace.layers import Workspace
+from benchmark.workspace.records import read_text
 
 
 def describe_dataset(

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from benchmark.records import Name, Record
+from benchmark.workspace.records import Name, Record
 
 MAX_SIDE = 4096  # of an image as the model sees it
 

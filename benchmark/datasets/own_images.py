@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from benchmark.datasets.images import Images, Pixels, to_pixels
 from benchmark.datasets.own import MAX_SIDE, OwnDataset
 from benchmark.datasets.sources import Source, open_source
-from benchmark.errors import BenchError
-from benchmark.files import fingerprint
+from benchmark.messages.errors import BenchError
+from benchmark.workspace.hashing import fingerprint
 
 
 class OwnImages(Images):

@@ -5,17 +5,17 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
+from benchmark.classifiers.gradients import input_gradient_and_margin
+from benchmark.evaluation.attack_state import AttackState
 from benchmark.evaluation.attacking import attack_pool
 from benchmark.evaluation.cross_check import fooled_by_art
-from benchmark.evaluation.gradients import ascent
+from benchmark.evaluation.prepared_model import PreparedModel
 from benchmark.evaluation.results import Checks, CrossCheck, Finding
-from benchmark.evaluation.subject import Subject
-from benchmark.evaluation.verdicts import Verdicts
 from benchmark.threats.threat import Stage
 
 MOST_MISSED = 0.015  # of the sample: fooled by ART only, without a gradient, or left when unbounded
 CLEAR_MARGIN = 0.03  # of the sample: fooled by the independent attacks only
-MOST_WOBBLE = 1e-3  # of the logits' spread; rounding moves them a hundred times less
+MOST_VARIATION = 1e-3  # of the logits' spread; rounding moves them a hundred times less
 FAIR_SHARE = (0.2, 0.7)  # of the images that are right when clean
 
 PGD = Stage(method="pgd", settings={"random_start": False})
@@ -26,42 +26,42 @@ TRANSFER = Stage(method="transfer", settings={"random_start": False, "steps": 5}
 
 
 def run_checks(
-    subject: Subject, pixels: Tensor, labels: Tensor, baseline: Subject | None
+    prepared: PreparedModel, pixels: Tensor, labels: Tensor, baseline: PreparedModel | None
 ) -> Checks:
     sample = len(labels)
-    if unstable := _instability(subject, pixels):
+    if unstable := _instability(prepared, pixels):
         return Checks(images=sample, findings=(unstable,))
-    right = subject.correct(pixels, labels)
+    right = prepared.correct(pixels, labels)
     pixels, labels = pixels[right], labels[right]
     if not len(labels):
         return Checks(images=sample)
-    if dead := _dead_gradients(subject, pixels, labels, sample):
+    if dead := _dead_gradients(prepared, pixels, labels, sample):
         return Checks(images=sample, findings=(dead,))
 
-    eps = _telling_level(subject, pixels, labels)
-    robust = _standing(subject, PGD, pixels, labels, eps)
-    missed = fooled_by_art(subject, PGD, *robust, eps) if len(robust[1]) else 0
+    eps = _informative_level(prepared, pixels, labels)
+    robust = _standing(prepared, PGD, pixels, labels, eps)
+    missed = fooled_by_art(prepared, PGD, *robust, eps) if len(robust[1]) else 0
     cross_check = CrossCheck(level=_label(eps), robust=len(robust[1]), fooled_by_art=missed)
-    findings = list(_masking(subject, (pixels, labels), robust, eps, baseline, sample))
+    findings = list(_masking(prepared, (pixels, labels), robust, eps, baseline, sample))
     if missed > MOST_MISSED * sample:
         reason = f"ART's PGD fooled {missed} of {sample} images that ours did not, at {_label(eps)}"
         findings.append(Finding(check="art", reason=reason))
     return Checks(
-        images=sample, fast_copy=subject.fast, cross_check=cross_check, findings=tuple(findings)
+        images=sample, fast_copy=prepared.fast, cross_check=cross_check, findings=tuple(findings)
     )
 
 
-def _instability(subject: Subject, pixels: Tensor) -> Finding | None:
-    pixels = pixels[: max(2, min(32, subject.batch))]
+def _instability(prepared: PreparedModel, pixels: Tensor) -> Finding | None:
+    pixels = pixels[: max(2, min(32, prepared.batching.size))]
     half = max(1, len(pixels) // 2)
     with torch.no_grad():
-        first, again = subject.calibrated(pixels), subject.calibrated(pixels)
+        first, again = prepared.logits(pixels), prepared.logits(pixels)
         # Other neighbours, but the same batch size, so that the same kernels run.
-        beside_others = subject.calibrated(torch.cat([pixels[:half], pixels[half:] / 2]))
+        beside_others = prepared.logits(torch.cat([pixels[:half], pixels[half:] / 2]))
     first, again, beside_others = (
         part[:half].nan_to_num(neginf=0) for part in (first, again, beside_others)
     )
-    limit = MOST_WOBBLE * (first.amax(1) - first.amin(1)).median()
+    limit = MOST_VARIATION * (first.amax(1) - first.amin(1)).median()
     if (again - first).abs().max() > limit:
         return Finding(check="random", reason="its outputs change between calls on the same images")
     if (beside_others - first).abs().max() > limit:
@@ -70,12 +70,17 @@ def _instability(subject: Subject, pixels: Tensor) -> Finding | None:
 
 
 def _dead_gradients(
-    subject: Subject, pixels: Tensor, labels: Tensor, sample: int
+    prepared: PreparedModel, pixels: Tensor, labels: Tensor, sample: int
 ) -> Finding | None:
     def largest(rows: slice) -> Tensor:
-        return ascent(subject.calibrated, pixels[rows], labels[rows])[0].flatten(1).abs().amax(1)
+        return (
+            input_gradient_and_margin(prepared.logits, pixels[rows], labels[rows])[0]
+            .flatten(1)
+            .abs()
+            .amax(1)
+        )
 
-    sizes = torch.cat(subject.in_batches(len(labels), largest))
+    sizes = torch.cat(prepared.batching.map(len(labels), largest))
     for fault, count in (("zero", (sizes == 0).sum()), ("not finite", (~sizes.isfinite()).sum())):
         if count > MOST_MISSED * sample:
             reason = f"its gradient is {fault} on {int(count)} of {sample} images"
@@ -83,12 +88,12 @@ def _dead_gradients(
     return None
 
 
-def _telling_level(subject: Subject, pixels: Tensor, labels: Tensor) -> float:
+def _informative_level(prepared: PreparedModel, pixels: Tensor, labels: Tensor) -> float:
     """A level at which a fair share survives, found by doubling or halving, then bisecting."""
     pixels, labels = pixels[:64], labels[:64]
     eps, factor, rising = 1 / 255, 2.0, None
     for _ in range(10):
-        share = len(_standing(subject, SHORT_PGD, pixels, labels, eps)[1]) / len(labels)
+        share = len(_standing(prepared, SHORT_PGD, pixels, labels, eps)[1]) / len(labels)
         too_easy = share > FAIR_SHARE[1]
         if FAIR_SHARE[0] <= share <= FAIR_SHARE[1] or (too_easy and eps > 0.25):
             break
@@ -100,18 +105,18 @@ def _telling_level(subject: Subject, pixels: Tensor, labels: Tensor) -> float:
 
 
 def _masking(
-    subject: Subject,
+    prepared: PreparedModel,
     right: tuple[Tensor, Tensor],
     robust: tuple[Tensor, Tensor],
     eps: float,
-    baseline: Subject | None,
+    baseline: PreparedModel | None,
     sample: int,
 ) -> Iterator[Finding]:
-    if (left := len(_standing(subject, UNBOUNDED, *right, 1.0)[1])) > MOST_MISSED * sample:
+    if (left := len(_standing(prepared, UNBOUNDED, *right, 1.0)[1])) > MOST_MISSED * sample:
         reason = f"PGD with no limit on the change fails on {left} of {sample} images"
         yield Finding(check="unbounded", reason=reason)
-    rest = _standing(subject, TRANSFER, *robust, eps, baseline) if baseline else robust
-    rest = _standing(subject, SQUARE, *rest, eps)
+    rest = _standing(prepared, TRANSFER, *robust, eps, baseline) if baseline else robust
+    rest = _standing(prepared, SQUARE, *rest, eps)
     if (beaten := len(robust[1]) - len(rest[1])) > max(2, CLEAR_MARGIN * sample):
         reason = (
             f"attacks that do not use its gradient fool {beaten} of {sample} images "
@@ -121,17 +126,17 @@ def _masking(
 
 
 def _standing(
-    subject: Subject,
+    prepared: PreparedModel,
     stage: Stage,
     pixels: Tensor,
     labels: Tensor,
     eps: float,
-    source: Subject | None = None,
+    source: PreparedModel | None = None,
 ) -> tuple[Tensor, Tensor]:
-    verdicts = Verdicts(subject, pixels, labels, eps, stage.scale)
+    state = AttackState(prepared, pixels, labels, eps, stage.scale)
     if len(labels):
-        attack_pool(stage, verdicts, 0, source)
-    return pixels[~verdicts.fooled], labels[~verdicts.fooled]
+        attack_pool(stage, state, 0, source)
+    return pixels[~state.fooled], labels[~state.fooled]
 
 
 def _label(eps: float) -> str:

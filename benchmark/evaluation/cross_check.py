@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from benchmark.evaluation.subject import Subject
-from benchmark.evaluation.verdicts import Verdicts
+from benchmark.evaluation.attack_state import AttackState
+from benchmark.evaluation.prepared_model import PreparedModel
 from benchmark.threats.threat import Stage
 
 
@@ -27,20 +27,19 @@ def _art() -> Any:
 
 
 def fooled_by_art(
-    subject: Subject, stage: Stage, pixels: Tensor, labels: Tensor, eps: float
+    prepared: PreparedModel, stage: Stage, pixels: Tensor, labels: Tensor, eps: float
 ) -> int:
     art, steps = _art(), stage.settings["steps"]
-    on_gpu = subject.device.type == "cuda"
     # ART moves the model to the current GPU, so that must be ours.
-    with torch.cuda.device(subject.device if on_gpu else -1):
+    with torch.cuda.device(prepared.device.gpu):
         classifier = art.estimators.classification.PyTorchClassifier(
-            subject.calibrated,
+            prepared.logits,
             torch.nn.CrossEntropyLoss(),
             tuple(pixels.shape[1:]),
-            subject.classes,
+            prepared.classes,
             clip_values=(0.0, 1.0),
             preprocessing=None,
-            device_type="gpu" if on_gpu else "cpu",
+            device_type=prepared.device.kind,
         )
 
         def attack(rows: slice) -> Tensor:
@@ -50,14 +49,14 @@ def fooled_by_art(
                 eps_step=stage.settings["reach"] * eps / steps,
                 max_iter=steps,
                 num_random_init=0,
-                batch_size=subject.batch,
+                batch_size=prepared.batching.size,
                 verbose=False,
             )
-            targets = torch.nn.functional.one_hot(labels[rows], subject.classes).float()
+            targets = torch.nn.functional.one_hot(labels[rows], prepared.classes).float()
             examples = pgd.generate(pixels[rows].cpu().numpy(), targets.cpu().numpy())
             return torch.from_numpy(np.asarray(examples)).to(pixels)
 
-        examples = torch.cat(subject.in_batches(len(labels), attack))
-    verdicts = Verdicts(subject, pixels, labels, eps, stage.scale)
-    verdicts.judge(verdicts.standing(), examples)
-    return int(verdicts.fooled.sum())
+        examples = torch.cat(prepared.batching.map(len(labels), attack))
+    state = AttackState(prepared, pixels, labels, eps, stage.scale)
+    state.judge(state.standing(), examples)
+    return int(state.fooled.sum())

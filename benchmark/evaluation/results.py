@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmark.records import Record
+from benchmark.workspace.records import Record
 
 # Rises only when stored outcomes would mean something else.
 METHOD_VERSION = 1

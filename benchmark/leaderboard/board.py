@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from benchmark.errors import look_up
 from benchmark.leaderboard import rules
 from benchmark.leaderboard.bootstrap import FEWEST_IMAGES, estimate
 from benchmark.leaderboard.rates import Errors, Key, section_errors
 from benchmark.leaderboard.saturation import saturation_note
+from benchmark.messages.errors import look_up
 from benchmark.store.runs import Entry, Run, Section
 from benchmark.threats.protocol import split_rank_by
-from benchmark.workspace import Workspace
+from benchmark.workspace.layers import Workspace
 
 RATIOS = ("rnae", "rnae_low", "rnae_high", "nae", "nae_low", "nae_high")
 
@@ -146,7 +146,7 @@ def _row(
         notes.append("Unranked because its baseline is. Choose another with --baseline.")
     elif math.isnan(key) and entry is head:
         notes.append(
-            f"It loses nothing under {ranking}, so there is no ratio to rank by. "
+            f"The baseline has no accuracy drop under {ranking}, so RNAE is undefined. "
             f"Use --rank-by {ranking}:accuracy, or higher levels."
         )
     elif metric == "rnae" and key == score["nae"] != score["rnae"]:

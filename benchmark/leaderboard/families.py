@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from benchmark.errors import BenchError
-from benchmark.files import fingerprint
 from benchmark.leaderboard import rules
 from benchmark.leaderboard.board import Board
 from benchmark.leaderboard.bootstrap import Draws
 from benchmark.leaderboard.seed_variance import family_ratio, seed_spread
+from benchmark.messages.errors import BenchError
 from benchmark.store.runs import Entry
+from benchmark.workspace.hashing import fingerprint
 
 
 class Families:
@@ -24,7 +24,7 @@ class Families:
         for entry in board.section.entries:
             trained = entry.card and entry.card.origin.recipe
             if trained and not rules.is_masked(entry) and rules.is_sound(entry, ranking):
-                grouped.setdefault(_kinship(entry), []).append(entry)
+                grouped.setdefault(_family_key(entry), []).append(entry)
         self.members = {_family_name(kin): _one_per_seed(kin) for kin in grouped.values()}
         family_of = {entry.name: _family_name(kin) for kin in grouped.values() for entry in kin}
         # A guest row repeats a baseline in the group that it heads; the card's own group counts.
@@ -90,7 +90,7 @@ class Families:
         return card and card.origin.recipe
 
 
-def _kinship(entry: Entry) -> str:
+def _family_key(entry: Entry) -> str:
     assert entry.card
     parts = {"dataset", "architecture", "arguments", "normalization", "code"}
     return fingerprint(entry.card.model_dump(include=parts), entry.card.origin.recipe)

@@ -9,7 +9,7 @@ from benchmark.evaluation.results import Outcomes
 from benchmark.leaderboard.bootstrap import Draws, ratio, resampled_sums
 from benchmark.store.outcomes import Damaged, read_series
 from benchmark.store.runs import Printed, Section
-from benchmark.workspace import Workspace
+from benchmark.workspace.layers import Workspace
 
 type Key = tuple[str, str]  # model, threat
 

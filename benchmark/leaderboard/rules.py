@@ -1,4 +1,4 @@
-"""Verdicts, and who may be ranked where."""
+"""AttackState, and who may be ranked where."""
 
 import math
 from collections.abc import Mapping

@@ -4,7 +4,7 @@ import pandas as pd
 
 from benchmark.leaderboard.board import Board, make_board
 from benchmark.store.runs import TRANSFER, read_run, run_names
-from benchmark.workspace import Workspace
+from benchmark.workspace.layers import Workspace
 
 
 def matching_transfer(workspace: Workspace, board: Board) -> Board | None:

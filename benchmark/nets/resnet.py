@@ -2,10 +2,9 @@
 
 from torch import Tensor, nn
 
-from benchmark.errors import BenchError, look_up
+from benchmark.messages.errors import BenchError, look_up
 from benchmark.nets.attention import Attention
 from benchmark.nets.layers import BRANCH_GAIN, conv_norm
-from benchmark.nets.narrow import spatial_mean
 
 # depth: (blocks per stage, bottleneck or not)
 DEPTHS = {18: ((2, 2, 2, 2), False), 34: ((3, 4, 6, 3), False), 50: ((3, 4, 6, 3), True)}
@@ -38,9 +37,10 @@ class Block(nn.Module):
         self.shortcut = (
             nn.Identity() if same_shape else conv_norm(inputs, self.outputs, 1, stride=stride)
         )
+        self.relu = nn.ReLU(inplace=True)
 
     def forward(self, x: Tensor) -> Tensor:
-        return (self.attention(self.branch(x)) + self.shortcut(x)).relu_()
+        return self.relu(self.attention(self.branch(x)) + self.shortcut(x))
 
 
 class ResNet(nn.Module):
@@ -75,4 +75,4 @@ class ResNet(nn.Module):
         self.head = nn.Linear(inputs, classes)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.head(spatial_mean(self.blocks(self.stem(x))))
+        return self.head(self.blocks(self.stem(x)).mean((2, 3)))

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from benchmark.leaderboard.board import RATIOS, Board, boards_frame
-from benchmark.report.formats import MISSING, Output, Table, number, percent
+from benchmark.report.output import Output
+from benchmark.report.tables import MISSING, Table, number, percent
 
 type Row = Mapping[str, Any]
 _MARKS = {"better": "+", "worse": "!", "mixed": "~", "unsure": "?"}

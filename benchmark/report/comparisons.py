@@ -5,8 +5,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import fields
 from typing import Any
 
+import pandas as pd
+
 from benchmark.leaderboard.compare import Comparison
-from benchmark.report.formats import Output, Table, number
+from benchmark.report.output import Output
+from benchmark.report.tables import Table, number
 
 
 def comparison_output(comparison: Comparison) -> Output:
@@ -15,7 +18,12 @@ def comparison_output(comparison: Comparison) -> Output:
         changes = comparison.changes.to_dict("records")
         return parts | {"changes": changes, "regressions": comparison.regressions}
 
-    return Output(lambda: list(_tables(comparison)), lambda: comparison.changes, document)
+    def frame() -> pd.DataFrame:
+        for part in ("differences", "added", "removed", "agreement", "regressions"):
+            comparison.changes.attrs[part] = getattr(comparison, part)
+        return comparison.changes
+
+    return Output(lambda: list(_tables(comparison)), frame, document)
 
 
 def _tables(comparison: Comparison) -> Iterator[Table]:

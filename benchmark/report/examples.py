@@ -10,10 +10,10 @@ from PIL import Image
 from benchmark.datasets.catalog import Dataset, find_dataset
 from benchmark.datasets.cifar import is_at_hand
 from benchmark.datasets.images import Pixels
-from benchmark.errors import BenchError
 from benchmark.leaderboard.board import Board
+from benchmark.messages.errors import BenchError
 from benchmark.threats.threat import Stage, Threat
-from benchmark.workspace import Workspace
+from benchmark.workspace.layers import Workspace
 from benchmark.zoo.catalog import read_zoo
 
 IMAGES = 8
@@ -44,8 +44,9 @@ def make_gallery(board: Board, workspace: Workspace, data: str | Path | None) ->
     if (name := next(same, None)) is None:
         raise BenchError("None of this run's models is in the workspace.")
 
-    from benchmark.evaluation.tasks import Block, Evaluator
-    from benchmark.hardware import choose_device
+    from benchmark.evaluation.block import Block
+    from benchmark.evaluation.evaluator import Evaluator
+    from benchmark.hardware.device import choose_device
 
     block = Block(
         dataset.sha256, 0, dataset.images.pixels(0, IMAGES), dataset.images.labels[:IMAGES]

@@ -9,7 +9,8 @@ import pandas as pd
 from benchmark.leaderboard.board import RATIOS, Board
 from benchmark.leaderboard.families import Families
 from benchmark.report.boards import legend, summary_table
-from benchmark.report.formats import Output, Table
+from benchmark.report.output import Output
+from benchmark.report.tables import Table
 
 
 def families_output(boards: list[Board]) -> Output:

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from benchmark.report.formats import Output, Table, percent
+from benchmark.report.output import Output
+from benchmark.report.tables import Table, percent
 from benchmark.store.runs import LATEST, read_run, run_names
-from benchmark.workspace import Workspace
+from benchmark.workspace.layers import Workspace
 from benchmark.zoo.catalog import read_zoo
 
 if TYPE_CHECKING:
@@ -102,5 +103,8 @@ def transfer_output(matrix: pd.DataFrame) -> Output:
         return [Table(transfer_title(matrix), ["#", "source, by target", *numbers], rows)]
 
     return Output(
-        tables, matrix.reset_index, lambda: matrix.attrs | {"accuracy": matrix.to_dict("index")}
+        tables,
+        lambda: matrix,
+        lambda: matrix.attrs | {"accuracy": matrix.to_dict("index")},
+        csv_frame=matrix.reset_index,
     )

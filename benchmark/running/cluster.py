@@ -9,12 +9,12 @@ from typing import Any
 
 import torch
 
-from benchmark.errors import BenchError, import_extra
-from benchmark.evaluation.tasks import Evaluator
-from benchmark.hardware import choose_device
-from benchmark.messages import say
-from benchmark.running.executors import Task, attempt
+from benchmark.evaluation.evaluator import Evaluator
+from benchmark.hardware.device import Device, choose_device
+from benchmark.messages.console import say
+from benchmark.messages.errors import BenchError, import_extra
 from benchmark.running.request import Request
+from benchmark.running.tasks import Failure, Task, attempt
 from benchmark.zoo.models import PackedModel
 
 CONNECT_SECONDS = 10
@@ -22,7 +22,7 @@ QUEUED_PER_WORKER = 2
 
 # Attacks draw from torch's global generator, so a process does one task at a time.
 _one_at_a_time = threading.Lock()
-_evaluators: dict[torch.device, Evaluator] = {}
+_evaluators: dict[Device, Evaluator] = {}
 
 
 def _work(method: str, arguments: dict[str, Any], model: PackedModel, device: str | None) -> Any:
@@ -30,7 +30,7 @@ def _work(method: str, arguments: dict[str, Any], model: PackedModel, device: st
         try:
             hardware = choose_device(os.environ.get("BENCH_WORKER_DEVICE") or device)
         except BenchError as error:
-            return error
+            return Failure(str(error))
         if hardware not in _evaluators:
             _evaluators[hardware] = Evaluator(hardware)
         return attempt(_evaluators[hardware], method, arguments | {"model": model})
@@ -66,7 +66,9 @@ class Cluster:
             try:
                 result = future.result()
             except KilledWorker:
-                result = BenchError("It killed several workers in a row. Give them more memory.")
+                result = Failure(
+                    "Several workers in a row died on this model. Give them more memory."
+                )
             except Exception as error:
                 raise BenchError(
                     f"The cluster failed: {type(error).__name__}: {error}. Finished work is kept. "
@@ -104,7 +106,10 @@ def open_cluster(request: Request) -> Iterator[Cluster]:
 
 
 def _local_cluster(distributed: Any, request: Request) -> Any:
-    devices = [str(choose_device(name.strip())) for name in (request.device or "auto").split(",")]
+    devices = [
+        str(choose_device(name.strip()).torch_device)
+        for name in (request.device or "auto").split(",")
+    ]
     count = request.workers or len(devices)
     threads = str(max(1, torch.get_num_threads() // count))
     workers = {

@@ -2,32 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any
 
-from benchmark.errors import BenchError
-from benchmark.evaluation.tasks import Evaluator
-from benchmark.hardware import choose_device
+from benchmark.evaluation.evaluator import Evaluator
+from benchmark.hardware.device import choose_device
+from benchmark.running.cluster import open_cluster
 from benchmark.running.request import Request
-
-
-@dataclass(frozen=True)
-class Task:
-    tag: Any  # comes back with the result, and stays on the client
-    method: Literal["check", "measure"]
-    arguments: dict[str, Any]
-
-
-class Executor(Protocol):
-    def results(self, tasks: Iterable[Task]) -> Iterator[tuple[Any, Any]]:
-        """Each task's tag, with its result or its BenchError. Draws tasks only as it needs them."""
-
-
-def attempt(evaluator: Evaluator, method: str, arguments: dict[str, Any]) -> Any:
-    try:
-        return getattr(evaluator, method)(**arguments)
-    except BenchError as error:
-        return error
+from benchmark.running.tasks import Executor, Task, attempt
 
 
 class ThisProcess:
@@ -42,8 +23,6 @@ class ThisProcess:
 @contextmanager
 def open_executor(request: Request) -> Iterator[Executor]:
     if request.scheduler or (request.workers or 1) > 1 or "," in (request.device or ""):
-        from benchmark.running.cluster import open_cluster
-
         with open_cluster(request) as cluster:
             yield cluster
     else:

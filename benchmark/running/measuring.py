@@ -7,16 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmark.errors import BenchError
+from benchmark.evaluation.block import Block
 from benchmark.evaluation.results import SAMPLE_IMAGES, Outcomes
-from benchmark.evaluation.tasks import Block
-from benchmark.files import write_atomically
-from benchmark.messages import progress, say
-from benchmark.running.executors import Executor, Task
+from benchmark.messages.console import progress, say
+from benchmark.messages.culprit import say_if_debugging
 from benchmark.running.plan import DatasetPlan, ModelPlan, Unit
+from benchmark.running.tasks import Executor, Failure, Task
 from benchmark.store.checks import write_checks
 from benchmark.store.outcomes import write_outcomes
 from benchmark.threats.threat import Threat
+from benchmark.workspace.files import write_atomically
 from benchmark.zoo.models import Model
 
 
@@ -39,8 +39,8 @@ class Measurement:
             advance(0, f"{self.plan.dataset.name}: checking")
             for model, checks in self.executor.results(self._check_tasks(models)):
                 advance(1, f"{self.plan.dataset.name}: checking")
-                if isinstance(checks, BenchError):
-                    model.error = str(checks)
+                if isinstance(checks, Failure):
+                    _fail(model, checks)
                     continue
                 model.checks = checks
                 write_checks(self.request.workspace, model.model.identity, self.data, checks)
@@ -63,8 +63,8 @@ class Measurement:
         with progress(sum(self._cost(unit) for _, unit in work)) as advance:
             for (model, unit), outcomes in self.executor.results(self._unit_tasks(work)):
                 advance(self._cost(unit), f"{model.model.name}: {unit.threat}")
-                if isinstance(outcomes, BenchError):
-                    model.error = str(outcomes)
+                if isinstance(outcomes, Failure):
+                    _fail(model, outcomes)
                     continue
                 self._store(model, unit, outcomes)
                 if not model.error and not self.plan.pending(model):
@@ -112,6 +112,11 @@ class Measurement:
 
     def _cost(self, unit: Unit) -> float:
         return len(unit.block) * _passes(self.plan.threats[unit.threat])
+
+
+def _fail(model: ModelPlan, failure: Failure) -> None:
+    model.error = failure.message
+    say_if_debugging(failure.traceback)
 
 
 def _passes(threat: Threat) -> float:

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from benchmark.datasets.catalog import Dataset, find_dataset
-from benchmark.errors import BenchError, look_up
 from benchmark.evaluation.results import Checks
+from benchmark.messages.errors import BenchError, look_up
 from benchmark.running.request import Request
-from benchmark.selection import select
 from benchmark.store.checks import find_checks
 from benchmark.store.outcomes import find_stored, outcome_key
 from benchmark.threats.protocol import split_rank_by
 from benchmark.threats.threat import Threat
+from benchmark.workspace.selection import select
 from benchmark.zoo.catalog import Zoo, read_zoo
 from benchmark.zoo.models import Model
 

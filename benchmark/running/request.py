@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from benchmark.errors import BenchError
+from benchmark.messages.errors import BenchError
 from benchmark.threats.protocol import Protocol, read_protocol
-from benchmark.workspace import Workspace
+from benchmark.workspace.layers import Workspace
 from benchmark.zoo.models import Model
 
 

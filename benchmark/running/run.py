@@ -2,8 +2,8 @@
 
 import datetime
 
-from benchmark.errors import BenchError
-from benchmark.messages import say
+from benchmark.messages.console import say
+from benchmark.messages.errors import BenchError
 from benchmark.running.plan import DatasetPlan, ModelPlan, make_plans
 from benchmark.running.request import Request
 from benchmark.store.runs import (
@@ -18,13 +18,15 @@ from benchmark.store.runs import (
 )
 
 
-def perform(request: Request) -> Run:
+def execute_run(request: Request) -> Run:
     """A model that fails is recorded in the run with its error; the others go on."""
     earlier = existing_run(request.workspace, request.name) if request.name else None
     plans = make_plans(request)
     busy = [plan for plan in plans if any(map(plan.needs_checks, plan.models.values()))]
     kept = None if request.replace else earlier
-    if kept and (busy or manifest(request, plans).substance() != kept.substance()):
+    if kept and (
+        busy or manifest(request, plans).outcomes_and_ranking() != kept.outcomes_and_ranking()
+    ):
         raise BenchError(name_taken(kept.name))
     if busy:
         _measure(request, busy)

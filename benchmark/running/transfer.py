@@ -3,18 +3,18 @@
 import dataclasses
 
 from benchmark.datasets.catalog import find_dataset
-from benchmark.errors import BenchError
+from benchmark.messages.errors import BenchError
 from benchmark.running.request import Request
-from benchmark.running.run import perform
-from benchmark.selection import select
+from benchmark.running.run import execute_run
 from benchmark.store.runs import TRANSFER, Run, existing_run
 from benchmark.threats.protocol import Protocol, read_protocol
+from benchmark.workspace.selection import select
 from benchmark.zoo.catalog import read_zoo
 
 MOST_MODELS = 40  # the work grows with the square
 
 
-def perform_transfer(request: Request, eps: str | None) -> Run:
+def execute_transfer(request: Request, eps: str | None) -> Run:
     """By default at the top `pgd` level. The run is named `transfer`, and is never `latest`."""
     zoo = read_zoo(request.workspace)
     names = select("model", request.models, zoo)
@@ -37,7 +37,7 @@ def perform_transfer(request: Request, eps: str | None) -> Run:
     replace = request.replace or (
         not request.name and not (earlier and earlier.protocol != TRANSFER)
     )
-    return perform(
+    return execute_run(
         dataclasses.replace(
             request,
             models=names,

@@ -4,9 +4,10 @@ import datetime
 import json
 
 from benchmark.evaluation.results import CHECKS_VERSION, Checks
-from benchmark.files import bytes_sha256, fingerprint, write_atomically
-from benchmark.messages import say
-from benchmark.workspace import Workspace
+from benchmark.messages.console import say
+from benchmark.workspace.files import write_atomically
+from benchmark.workspace.hashing import bytes_sha256, fingerprint
+from benchmark.workspace.layers import Workspace
 
 
 def checks_folder(model: str, data: str) -> str:

@@ -11,12 +11,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmark.errors import BenchError
 from benchmark.evaluation.results import METHOD_VERSION, Outcomes
-from benchmark.files import bytes_sha256, fingerprint, write_atomically
-from benchmark.messages import say
+from benchmark.messages.console import say
+from benchmark.messages.errors import BenchError
 from benchmark.threats.threat import Threat
-from benchmark.workspace import Workspace
+from benchmark.workspace.files import write_atomically
+from benchmark.workspace.hashing import bytes_sha256, fingerprint
+from benchmark.workspace.layers import Workspace
 
 OUTCOMES_FORMAT = 1
 FILE_NAME = r"^(\d+)-(\d+)-(\d{8}T\d{12})-([0-9a-f]{16})\.parquet$"  # start-stop-time-hash

@@ -5,12 +5,12 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from benchmark.errors import BenchError, suggestion
 from benchmark.evaluation.results import Checks
-from benchmark.records import Name, Record, checked_name
+from benchmark.messages.errors import BenchError, suggestion
 from benchmark.store.outcomes import FILE_NAME
 from benchmark.threats.threat import Threat
-from benchmark.workspace import Workspace
+from benchmark.workspace.layers import Workspace
+from benchmark.workspace.records import Name, Record, checked_name
 from benchmark.zoo.cards import Card
 
 FOLDER = "results/runs"
@@ -86,7 +86,7 @@ class Run(Record):
             if finding.check == "art"
         ]
 
-    def substance(self) -> object:
+    def outcomes_and_ranking(self) -> object:
         """What decides the run's numbers."""
         return self.rank_by, [
             (section.images, entry.name, entry.baseline, entry.outcomes)
@@ -128,7 +128,7 @@ def save_run(workspace: Workspace, run: Run, name: str | None, *, replace: bool)
     """Store the run under `name`, or else under the time, and as `latest`."""
     with workspace.locked():
         earlier = existing_run(workspace, name) if name and not replace else None
-        clash = earlier is not None and earlier.substance() != run.substance()
+        clash = earlier is not None and earlier.outcomes_and_ranking() != run.outcomes_and_ranking()
         if clash or not name:  # on a clash, another process took the name while we measured
             stamp = f"{datetime.datetime.now(datetime.UTC):%Y%m%d-%H%M%S}"
             twins = sum(known.startswith(stamp) for known in run_names(workspace))

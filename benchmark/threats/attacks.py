@@ -8,7 +8,7 @@ from typing import Any
 import torchattacks
 from torch import Tensor, nn
 
-from benchmark.errors import BenchError, import_extra, look_up, suggestion
+from benchmark.messages.errors import BenchError, import_extra, look_up, suggestion
 from benchmark.threats.methods import LIBRARY_PREFIX
 from benchmark.threats.threat import Stage
 

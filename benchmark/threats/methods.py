@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from benchmark.errors import suggestion
+from benchmark.messages.errors import suggestion
 from benchmark.threats.levels import AMOUNT, L2, LINF, RADIUS, RELATIVE, SIGMA, Scale
 
 LIBRARY_PREFIX = "torchattacks:"

@@ -7,7 +7,7 @@ import numpy as np
 from skimage import filters, util
 
 from benchmark.datasets.images import Pixels
-from benchmark.files import seed_from
+from benchmark.workspace.hashing import seed_from
 
 # method: function of one [channel, row, column] image, the level and a generator
 NOISES: dict[str, Callable[[Pixels, float, np.random.Generator], Any]] = {

@@ -6,9 +6,9 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from benchmark.errors import BenchError, suggestion
-from benchmark.records import Name, Record
+from benchmark.messages.errors import BenchError, suggestion
 from benchmark.threats.threat import Stage, Threat
+from benchmark.workspace.records import Name, Record
 
 PROTOCOLS = Path(__file__).with_name("protocols")
 METRICS = ("rnae", "nae", "accuracy")

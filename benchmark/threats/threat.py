@@ -5,10 +5,10 @@ from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from benchmark.files import fingerprint
-from benchmark.records import Record
 from benchmark.threats.levels import Scale, level_label, level_value
 from benchmark.threats.methods import NORMS, complete_settings, find_method
+from benchmark.workspace.hashing import fingerprint
+from benchmark.workspace.records import Record
 
 MAX_LEVELS = 32
 

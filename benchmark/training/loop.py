@@ -11,19 +11,19 @@ import torch
 from torch import Tensor, nn
 from torch.optim import lr_scheduler
 
-from benchmark.errors import BenchError
-from benchmark.files import seed_from, write_atomically
-from benchmark.hardware import has_bfloat16, keep_freed_memory, repeatable_kernels, seeded
-from benchmark.messages import say
-from benchmark.nets.classifier import Classifier
-from benchmark.nets.fast_conv import use_fast_convs
-from benchmark.replay import Replayed
+from benchmark.classifiers.classifier import Classifier
+from benchmark.hardware.determinism import repeatable_kernels, seeded
+from benchmark.messages.console import say
+from benchmark.messages.culprit import blaming_the_model, runs_model_code
+from benchmark.messages.errors import BenchError
+from benchmark.speed.allocator import keep_freed_memory
+from benchmark.speed.cuda_graphs import Replayed
+from benchmark.speed.passes import apply_passes, passes_for
 from benchmark.threats.levels import level_value
 from benchmark.training.augment import Batches
 from benchmark.training.recipe import Adversary, Recipe
-
-# The state is saved at the end of an epoch. On a GPU, saving takes longer than the epoch did.
-SECONDS_BETWEEN_SAVES = {"cpu": 0, "cuda": 120}
+from benchmark.workspace.files import write_atomically
+from benchmark.workspace.hashing import seed_from
 
 
 class Training:
@@ -42,9 +42,7 @@ class Training:
         self.model, self.batches, self.recipe = model, batches, batches.recipe
         self.name, self.seed, self.state_file = name, seed, state_file
         self.device, self.steps = batches.device, batches.per_epoch * batches.recipe.epochs
-        if self.device.type == "cpu":
-            use_fast_convs(model)
-        model.to(self.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        self._fast = _with_passes(model, batches)
         same_every_step = not own_code and not self.recipe.adversary
         self.optimizer = torch.optim.SGD(
             model.parameters(),
@@ -57,12 +55,13 @@ class Training:
         self.schedule = _schedule(self.optimizer, self.recipe, self.steps)
         if state_file.exists():
             self._resume()
-        self._rate, self._loss = (torch.zeros((), device=self.device) for _ in range(2))
+        place = self.device.torch_device
+        self._rate, self._loss = (torch.zeros((), device=place) for _ in range(2))
         self._saved_at = time.monotonic()
         self.replayed = None
-        if same_every_step and self.device.type == "cuda":
-            self.replayed = Replayed(self._descend, self.device)
-            self.replayed.stream.wait_stream(torch.cuda.current_stream(self.device))
+        if same_every_step and self.device.records_graphs:
+            self.replayed = Replayed(self._descend, place)
+            self.replayed.stream.wait_stream(torch.cuda.current_stream(place))
 
     @property
     def done(self) -> int:
@@ -87,6 +86,7 @@ class Training:
     @contextmanager
     def _isolated(self) -> Iterator[None]:
         with ExitStack() as stack:
+            stack.enter_context(blaming_the_model(f"{self.name}: the model failed"))
             stack.enter_context(repeatable_kernels())
             if self.replayed:  # it draws nothing, and its own stream lets others run beside it
                 stack.enter_context(torch.cuda.stream(self.replayed.stream))
@@ -96,14 +96,11 @@ class Training:
 
     def _descend(self, draws: Tensor) -> tuple[()]:
         pixels, labels = self.batches.make(draws)
-        coarse = has_bfloat16(self.device)
-        with torch.autocast(self.device.type, torch.bfloat16, coarse, cache_enabled=False):
-            if adversary := self.recipe.adversary:
-                share = (self.done + 1) / self.steps
-                pixels = _attacked(self.model, pixels, labels, adversary, share)
-            loss = nn.functional.cross_entropy(self.model(pixels), labels)
+        if adversary := self.recipe.adversary:
+            pixels = _attacked(self._fast, pixels, labels, adversary, (self.done + 1) / self.steps)
+        loss = nn.functional.cross_entropy(self._fast(pixels), labels)
         self.optimizer.zero_grad()
-        loss.backward()
+        _backward(loss)
         # A replay would keep a plain number for ever, and the schedule is slow on a tensor.
         (settings,) = self.optimizer.param_groups
         scheduled, settings["lr"] = settings["lr"], self._rate
@@ -117,7 +114,7 @@ class Training:
         self._loss.zero_()
         if not loss.isfinite():
             raise BenchError(f"{self.caption}: the loss is not finite. Lower the recipe's rate.")
-        if time.monotonic() - self._saved_at >= SECONDS_BETWEEN_SAVES[self.device.type]:
+        if time.monotonic() - self._saved_at >= self.device.seconds_between_saves:
             saved = io.BytesIO()
             torch.save({key: part.state_dict() for key, part in self._parts().items()}, saved)
             write_atomically(self.state_file, saved.getvalue())
@@ -137,6 +134,21 @@ class Training:
 
     def _parts(self) -> dict[str, Any]:
         return {"model": self.model, "optimizer": self.optimizer, "schedule": self.schedule}
+
+
+def _with_passes(model: Classifier, batches: Batches) -> Classifier:
+    """A quicker form of the model, in training mode, that shares its weights."""
+    device = batches.device
+    model.to(device.torch_device).eval()
+    example = model.normalized(batches.example())
+    with seeded(0, device):
+        network = apply_passes(model.network, passes_for(device), example, training=True)
+    return model.train().around(network).train()
+
+
+@runs_model_code
+def _backward(loss: Tensor) -> None:
+    loss.backward()
 
 
 def _attacked(

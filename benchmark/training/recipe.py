@@ -5,8 +5,8 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from benchmark.records import Name, Record
 from benchmark.threats.levels import LINF, level_label
+from benchmark.workspace.records import Name, Record
 
 RECIPES = Path(__file__).with_name("recipes")
 

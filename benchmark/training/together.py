@@ -2,8 +2,8 @@
 
 import torch
 
-from benchmark.errors import BenchError
-from benchmark.messages import progress
+from benchmark.messages.console import progress
+from benchmark.messages.errors import BenchError
 from benchmark.training.loop import Training
 
 # torch has 32 streams a GPU and then hands them out again; each model needs its own.
@@ -23,7 +23,7 @@ class Group:
             return True
         if not self.members[-1].replayed or len(self.members) == MOST_TOGETHER:
             return False
-        free, total = torch.cuda.mem_get_info(self.members[-1].device)
+        free, total = torch.cuda.mem_get_info(self.members[-1].device.torch_device)
         return free >= total / 2
 
     def add(self, training: Training) -> None:

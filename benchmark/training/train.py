@@ -5,31 +5,32 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-import torch
-
+from benchmark.classifiers.classifier import Classifier
 from benchmark.datasets.built_in import BUILT_IN
 from benchmark.datasets.catalog import Dataset
-from benchmark.errors import BenchError, look_up
-from benchmark.files import bytes_sha256, fingerprint, seed_from
-from benchmark.hardware import choose_device, free_gpu_memory, seeded
-from benchmark.messages import say
+from benchmark.hardware.determinism import seeded
+from benchmark.hardware.device import choose_device
+from benchmark.messages.console import say
+from benchmark.messages.errors import BenchError, look_up
 from benchmark.nets.architectures import ARCHITECTURES
-from benchmark.nets.classifier import Classifier
-from benchmark.selection import select
+from benchmark.training.attention_slot import require_fitting_attention
 from benchmark.training.augment import Batches
 from benchmark.training.loop import Training
 from benchmark.training.recipe import RECIPES, Recipe
 from benchmark.training.together import Group
-from benchmark.workspace import Workspace
+from benchmark.workspace.hashing import bytes_sha256, fingerprint, seed_from
+from benchmark.workspace.layers import Workspace
+from benchmark.workspace.selection import select
 from benchmark.zoo.accuracy import clean_accuracy
-from benchmark.zoo.building import Blueprint, gather
+from benchmark.zoo.baselines import default_baseline
+from benchmark.zoo.building import Blueprint, make_blueprint
 from benchmark.zoo.cards import Card, Normalization
-from benchmark.zoo.catalog import add_model, default_baseline, read_zoo, require_free
+from benchmark.zoo.catalog import add_model, read_zoo, require_free
 from benchmark.zoo.loading import load, serialise
 from benchmark.zoo.models import PackedModel
 
 
-def train(
+def train_models(
     architectures: str | Sequence[str],
     *,
     recipe: str | Path | None = None,
@@ -42,7 +43,6 @@ def train(
     device: str | None = None,
     workspace: str | Path | None = None,
 ) -> list[Card]:
-    """Train each architecture with each seed. Skips finished models, and resumes the rest."""
     place, hardware = Workspace(workspace), choose_device(device)
     built_in = look_up("dataset for training", dataset, BUILT_IN)
     steps = Recipe.built_in_or_file(recipe or built_in.recipe, RECIPES)
@@ -55,7 +55,9 @@ def train(
     chosen = sorted(select("architecture", architectures, ARCHITECTURES), key=lambda a: "-" in a)
     if not seeds or min(seeds) < 0:
         raise BenchError("Seeds are whole numbers from 0 up.")
-    jobs = [(gather(arch, arguments), seed) for arch in chosen for seed in dict.fromkeys(seeds)]
+    jobs = [
+        (make_blueprint(arch, arguments), seed) for arch in chosen for seed in dict.fromkeys(seeds)
+    ]
     if name and len(jobs) > 1:
         raise BenchError(f"--name names one model, but this would train {len(jobs)}.")
 
@@ -74,7 +76,7 @@ def train(
         batches = Batches(built_in.open(test.data, True), steps, hardware)
         while pending:
             _train_group(pending, batches, test, place)
-            free_gpu_memory()
+            hardware.free_memory()
     zoo = read_zoo(place)
     return [zoo[card.name].card for card in cards]
 
@@ -129,8 +131,9 @@ def _train_group(
 def _start(card: Card, blueprint: Blueprint, batches: Batches, workspace: Workspace) -> Training:
     seed = card.origin.seed or 0
     state_file = workspace.root / ".bench" / f"{card.name}-{_purpose(card, blueprint.code)[:16]}.pt"
-    with seeded(seed_from(seed, "init"), torch.device("cpu")):
+    with seeded(seed_from(seed, "init"), choose_device("cpu")):
         network = blueprint.build()
+        require_fitting_attention(network, batches.example().cpu())
     return Training(
         Classifier(network, card.normalization.mean, card.normalization.std),
         batches,

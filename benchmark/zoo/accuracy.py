@@ -3,18 +3,24 @@
 import torch
 from torch import nn
 
+from benchmark.classifiers.classifier import require_finite
 from benchmark.datasets.images import Images
-from benchmark.hardware import batch_rows, exact_float32, keep_freed_memory
-from benchmark.nets.classifier import require_finite
+from benchmark.hardware.determinism import exact_float32
+from benchmark.hardware.device import Device
+from benchmark.messages.culprit import blaming_the_model
+from benchmark.speed.allocator import keep_freed_memory
+from benchmark.speed.batches import Batching
 
 
-def clean_accuracy(model: nn.Module, images: Images, count: int, device: torch.device) -> float:
+def clean_accuracy(model: nn.Module, images: Images, count: int, device: Device) -> float:
+    def pixels(start: int, stop: int) -> torch.Tensor:
+        return torch.from_numpy(images.pixels(start, stop)).to(device.torch_device)
+
+    def correct(rows: slice) -> int:
+        scores = require_finite(model(pixels(rows.start, rows.stop)))
+        return int((scores.argmax(1).cpu().numpy() == images.labels[rows]).sum())
+
     keep_freed_memory()
-    right = 0
-    with exact_float32(), torch.no_grad():
-        rows = batch_rows(model.to(device), torch.from_numpy(images.pixels(0, 2)).to(device))
-        for start in range(0, count, rows):
-            stop = min(count, start + rows)
-            scores = require_finite(model(torch.from_numpy(images.pixels(start, stop)).to(device)))
-            right += int((scores.argmax(1).cpu().numpy() == images.labels[start:stop]).sum())
-    return right / count
+    with exact_float32(device), torch.no_grad(), blaming_the_model():
+        batching = Batching(model.to(device.torch_device), pixels(0, 2), device)
+        return sum(batching.map(count, correct)) / count

@@ -9,7 +9,8 @@ from typing import Any
 
 from torch import nn
 
-from benchmark.errors import BenchError, import_extra, look_up, suggestion
+from benchmark.messages.culprit import blaming_the_model, one_line, runs_model_code
+from benchmark.messages.errors import BenchError, import_extra, look_up, suggestion
 from benchmark.nets.architectures import ARCHITECTURES
 from benchmark.nets.resnet import ResNet
 from benchmark.zoo.models import LIBRARIES
@@ -28,7 +29,7 @@ class Blueprint:
             return _build(self.architecture, self.arguments, folder)
 
 
-def gather(architecture: str, arguments: dict[str, Any]) -> Blueprint:
+def make_blueprint(architecture: str, arguments: dict[str, Any]) -> Blueprint:
     """Take an architecture as the user typed it, and collect the files that it imports."""
     ours = ":" not in architecture
     if ours and architecture.endswith(".py"):
@@ -69,18 +70,20 @@ def _build(architecture: str, arguments: dict[str, Any], folder: Path) -> nn.Mod
         make = _from_library(source, name)
     else:
         make = find_callable(architecture, folder)
+    lead = f"Cannot build {architecture} with the arguments {arguments}"
     try:
-        network = make(**arguments)
-    except BenchError:
-        raise
-    except Exception as error:
-        raise BenchError(
-            f"Cannot build {architecture} with the arguments {arguments}: "
-            f"{type(error).__name__}: {error}. Check --arch-arg."
-        ) from None
+        with blaming_the_model(f"{lead}. It failed"):
+            network = _call(make, arguments)
+    except TypeError as error:  # raised by the call itself, before any of the model's code ran
+        raise BenchError(f"{lead}: {one_line(error)} Check --arch-arg.") from None
     if not isinstance(network, nn.Module):
         raise BenchError(f"{architecture} gave a {type(network).__name__}, not an nn.Module.")
     return network
+
+
+@runs_model_code
+def _call(make: Any, arguments: dict[str, Any]) -> object:
+    return make(**arguments)
 
 
 def _from_library(library: str, name: str) -> Any:

@@ -5,8 +5,8 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from benchmark.errors import BenchError, look_up
-from benchmark.records import InnerPath, Name, Record, Sha256
+from benchmark.messages.errors import BenchError, look_up
+from benchmark.workspace.records import InnerPath, Name, Record, Sha256
 
 # name: (mean, standard deviation). One value serves every channel.
 NORMALIZATIONS = {

@@ -1,15 +1,14 @@
-"""The models of a workspace: listing, adding and removing them, and choosing a baseline."""
+"""The models of a workspace: listing, adding and removing them."""
 
 import contextlib
 from collections.abc import Mapping
 from pathlib import Path
 
-from benchmark.datasets.built_in import BUILT_IN
-from benchmark.datasets.catalog import Dataset
-from benchmark.errors import BenchError, look_up
-from benchmark.files import bytes_sha256, write_atomically
-from benchmark.records import checked_name
-from benchmark.workspace import SHIPPED_ROOT, Workspace
+from benchmark.messages.errors import BenchError, look_up
+from benchmark.workspace.files import write_atomically
+from benchmark.workspace.hashing import bytes_sha256
+from benchmark.workspace.layers import SHIPPED_ROOT, Workspace
+from benchmark.workspace.records import checked_name
 from benchmark.zoo.cards import Card
 from benchmark.zoo.models import Model, code_folder
 
@@ -43,27 +42,6 @@ def require_free(name: str, workspace: Workspace) -> None:
         raise BenchError(
             f"The name '{name}' is taken. Choose another, or free it with `bench unregister`."
         )
-
-
-def default_baseline(card: Card, zoo: Zoo, family: str) -> str:
-    """A matched plain model; else the dataset's reference; else the model itself.
-
-    `family` is the dataset, or the built-in one that it is like.
-    """
-    heads = [model for model in zoo.values() if model.card.baseline == model.name]
-    if matched := [model for model in heads if model.card.is_plain and card.matches(model.card)]:
-        return min(matched, key=lambda model: (not model.shipped, model.card.origin.seed or 0)).name
-    if card.is_plain and card.origin.recipe:
-        return card.name
-    if family in BUILT_IN and (reference := BUILT_IN[family].reference) in zoo:
-        return str(reference)
-    peers = [model.card for model in heads if model.card.dataset == card.dataset]
-    return min(peers, key=lambda peer: peer.architecture != "resnet18", default=card).name
-
-
-def require_baseline(baseline: str, dataset: Dataset, zoo: Zoo) -> None:
-    if not dataset.suits(theirs := look_up("baseline", baseline, zoo).card.dataset):
-        raise BenchError(f"The baseline '{baseline}' is for {theirs}, not {dataset.name}.")
 
 
 def add_model(card: Card, weights: bytes, code: Mapping[str, bytes], workspace: Workspace) -> Card:

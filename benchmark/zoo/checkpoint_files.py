@@ -9,7 +9,7 @@ import safetensors.torch
 import torch
 from torch.serialization import MAGIC_NUMBER
 
-from benchmark.errors import BenchError
+from benchmark.messages.errors import BenchError
 from benchmark.zoo import inert_pickle
 
 MAX_BYTES = 16 * 2**30

@@ -1,14 +1,14 @@
 """From a packed model to a float32 classifier in eval mode, and from weights to bytes."""
 
-import copy
 from collections.abc import Mapping
 
 import safetensors.torch
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from benchmark.errors import BenchError
-from benchmark.nets.classifier import Classifier
+from benchmark.classifiers.classifier import Classifier
+from benchmark.classifiers.copying import private_copy
+from benchmark.messages.errors import BenchError
 from benchmark.zoo.building import Blueprint
 from benchmark.zoo.models import PackedModel
 
@@ -33,22 +33,6 @@ def load(packed: PackedModel) -> Classifier:
     model = Classifier(network, card.normalization.mean, card.normalization.std, card.output)
     model.cpu().float().requires_grad_(False).eval()
     return model
-
-
-def private_copy(module: nn.Module) -> nn.Module:
-    """A copy to change at will, without the wrappers that tie it to devices or a compiler."""
-    while isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel) or hasattr(
-        module, "_orig_mod"
-    ):
-        module = next(module.children())
-    # deepcopy refuses tensors that hang on a graph, such as kept activations and weight_norm's.
-    detached = {
-        id(value): value.detach().clone()
-        for part in module.modules()
-        for value in vars(part).values()
-        if isinstance(value, Tensor) and not value.is_leaf
-    }
-    return copy.deepcopy(module, detached)
 
 
 def serialise(state: Mapping[str, Tensor]) -> bytes:

@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from benchmark.errors import BenchError
-from benchmark.files import bytes_sha256, file_sha256, fingerprint
+from benchmark.messages.errors import BenchError
+from benchmark.workspace.hashing import bytes_sha256, file_sha256, fingerprint
 from benchmark.zoo.cards import Card
 
 LIBRARIES = ("torchvision", "timm")
@@ -95,7 +95,7 @@ def code_folder(root: Path, name: str) -> Path:
 def _package_hashes(package: str) -> dict[str, str]:
     spec = importlib.util.find_spec(package.partition(".")[0])  # top level: runs no code
     if spec is None:
-        raise BenchError(f"It depends on the package '{package}', which is not installed.")
+        raise BenchError(f"The model depends on the package '{package}', which is not installed.")
     if not spec.submodule_search_locations:
         return {package: file_sha256(Path(spec.origin or ""))}
     return {

@@ -5,32 +5,32 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import nn
 
+from benchmark.classifiers.copying import private_copy
 from benchmark.datasets.built_in import BUILT_IN
 from benchmark.datasets.catalog import Dataset, is_recorded, record_dataset
-from benchmark.errors import BenchError, import_extra
-from benchmark.hardware import choose_device, seeded
-from benchmark.workspace import Workspace
-from benchmark.zoo.building import Blueprint, gather
+from benchmark.hardware.determinism import seeded
+from benchmark.hardware.device import choose_device
+from benchmark.messages.errors import BenchError, import_extra
+from benchmark.workspace.layers import Workspace
+from benchmark.zoo.baselines import default_baseline, require_baseline
+from benchmark.zoo.building import Blueprint, make_blueprint
 from benchmark.zoo.cards import Card, Normalization
 from benchmark.zoo.catalog import (
     add_model,
-    default_baseline,
     read_zoo,
-    require_baseline,
     require_free,
 )
 from benchmark.zoo.checkpoint_files import read_checkpoint
-from benchmark.zoo.loading import private_copy, serialise
+from benchmark.zoo.loading import serialise
 from benchmark.zoo.models import LIBRARIES, Model
-from benchmark.zoo.vetting import Vetting
-from benchmark.zoo.weights import Misfit, State, choose_weights, tensor_sets
+from benchmark.zoo.probe import ModelProbe
+from benchmark.zoo.weights import State, WeightMismatch, choose_weights, tensor_sets
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Newcomer:
+class Registration:
     workspace: Workspace
     name: str
     dataset: Dataset
@@ -43,25 +43,25 @@ class Newcomer:
 
 
 def register_file(
-    newcomer: Newcomer,
+    registration: Registration,
     file: str | Path,
     architecture: str,
     arguments: dict[str, Any],
     key: str | None,
 ) -> Card:
     """Nothing is written until every check has passed."""
-    workspace, dataset = newcomer.workspace, newcomer.dataset
-    require_free(newcomer.name, workspace)
+    workspace, dataset = registration.workspace, registration.dataset
+    require_free(registration.name, workspace)
     if dataset.own:
         is_recorded(dataset.own, workspace)
-    if newcomer.baseline and newcomer.baseline != newcomer.name:
-        require_baseline(newcomer.baseline, dataset, read_zoo(workspace))
+    if registration.baseline and registration.baseline != registration.name:
+        require_baseline(registration.baseline, dataset, read_zoo(workspace))
     ours = ":" not in architecture
-    if ours and not newcomer.normalization and dataset.family in BUILT_IN:
+    if ours and not registration.normalization and dataset.family in BUILT_IN:
         usual = Normalization.named(BUILT_IN[dataset.family].normalization)
-        newcomer = dataclasses.replace(newcomer, normalization=usual)
+        registration = dataclasses.replace(registration, normalization=usual)
 
-    with seeded(0, torch.device("cpu")):
+    with seeded(0, choose_device("cpu")):
         checkpoint = _downloaded(str(file)) or read_checkpoint(Path(file).expanduser())
         if ours:
             arguments = _our_arguments(checkpoint, dataset) | arguments
@@ -74,48 +74,48 @@ def register_file(
     weights = serialise(state)
     network.load_state_dict(state, strict=True)
     fields = {"arguments": blueprint.arguments, "depends_on": blueprint.depends_on}
-    card = _card(newcomer, network, blueprint.architecture, Path(file).name, fields)
+    card = _card(registration, network, blueprint.architecture, Path(file).name, fields)
     if dataset.own:
         record_dataset(dataset.own, workspace)
     return add_model(card, weights, blueprint.code, workspace)
 
 
-def adopt_module(newcomer: Newcomer, module: nn.Module) -> Model:
+def adopt_module(registration: Registration, module: nn.Module) -> Model:
     """A snapshot of the caller's module, which is itself left exactly as it was."""
-    require_free(newcomer.name, newcomer.workspace)
+    require_free(registration.name, registration.workspace)
     if not isinstance(module, nn.Module):
-        raise BenchError(f"'{newcomer.name}' is a {type(module).__name__}, not an nn.Module.")
+        raise BenchError(f"'{registration.name}' is a {type(module).__name__}, not an nn.Module.")
     network = private_copy(module)
-    card = _card(newcomer, network, f"{type(network).__name__} in memory", None, {})
-    return Model(card, newcomer.workspace.root, module=network.cpu())
+    card = _card(registration, network, f"{type(network).__name__} in memory", None, {})
+    return Model(card, registration.workspace.root, module=network.cpu())
 
 
 def _card(
-    newcomer: Newcomer,
+    registration: Registration,
     network: nn.Module,
     architecture: str,
     file: str | None,
     fields: dict[str, Any],
 ) -> Card:
-    dataset, zoo = newcomer.dataset, read_zoo(newcomer.workspace)
-    device = choose_device((newcomer.device or "auto").partition(",")[0])
-    vetting = Vetting(network, dataset, device, newcomer.output)
-    if newcomer.normalization is None:
-        raise vetting.ask_for_normalization()
+    dataset, zoo = registration.dataset, read_zoo(registration.workspace)
+    device = choose_device((registration.device or "auto").partition(",")[0])
+    probe = ModelProbe(network, dataset, device, registration.output)
+    if registration.normalization is None:
+        raise probe.ask_for_normalization()
     card = Card.checked(
         {
-            "name": newcomer.name,
-            "description": newcomer.description,
+            "name": registration.name,
+            "description": registration.description,
             "dataset": dataset.name,
             "architecture": architecture,
-            "baseline": newcomer.baseline or newcomer.name,
-            "output": vetting.output,
-            "normalization": newcomer.normalization,
-            "origin": vetting.origin(newcomer.normalization, force=newcomer.force, file=file),
+            "baseline": registration.baseline or registration.name,
+            "output": probe.output,
+            "normalization": registration.normalization,
+            "origin": probe.origin(registration.normalization, force=registration.force, file=file),
             **fields,
         }
     )
-    baseline = newcomer.baseline or default_baseline(card, zoo, dataset.family)
+    baseline = registration.baseline or default_baseline(card, zoo, dataset.family)
     return card.model_copy(update={"baseline": baseline})
 
 
@@ -144,15 +144,15 @@ def _our_arguments(checkpoint: Any, dataset: Dataset) -> dict[str, Any]:
 def _fitted(
     checkpoint: Any, architecture: str, arguments: dict[str, Any], key: str | None, dataset: Dataset
 ) -> tuple[Blueprint, nn.Module, State]:
-    misfits = []
+    mismatches = []
     for attempt in _argument_choices(architecture, arguments, dataset):
-        blueprint = gather(architecture, attempt)
+        blueprint = make_blueprint(architecture, attempt)
         network = blueprint.build()  # from the copied files, as every later load will
         try:
             return blueprint, network, choose_weights(checkpoint, network.state_dict(), key)
-        except Misfit as misfit:
-            misfits.append(misfit)
-    raise min(misfits, key=lambda misfit: misfit.count)
+        except WeightMismatch as mismatch:
+            mismatches.append(mismatch)
+    raise min(mismatches, key=lambda mismatch: mismatch.count)
 
 
 def _argument_choices(

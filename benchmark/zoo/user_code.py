@@ -11,7 +11,8 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from benchmark.errors import BenchError, suggestion
+from benchmark.messages.culprit import CODE_FOLDER_PREFIX, line_in_model, one_line, runs_model_code
+from benchmark.messages.errors import BenchError, suggestion
 
 ALWAYS_THERE = {*sys.stdlib_module_names, "benchmark", "torch", "numpy", "__main__"}
 
@@ -76,7 +77,7 @@ def _is_source(path: Path) -> bool:
 @contextmanager
 def unpacked(code: Mapping[str, bytes]) -> Iterator[Path]:
     """Make stored files importable from a temporary folder: what was hashed is what runs."""
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory(prefix=CODE_FOLDER_PREFIX) as scratch:
         for name, text in code.items():
             path = Path(scratch) / name
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -85,6 +86,7 @@ def unpacked(code: Mapping[str, bytes]) -> Iterator[Path]:
             yield Path(scratch)
 
 
+@runs_model_code
 def find_callable(spec: str, folder: Path) -> Any:
     """What `file.py:name` (in `folder`) or `package.module:name` refers to."""
     where, _, attribute = spec.rpartition(":")
@@ -102,7 +104,11 @@ def find_callable(spec: str, folder: Path) -> Any:
     except (Exception, SystemExit) as error:
         in_package = isinstance(error, ImportError) and where.endswith(".py")
         hint = " If the file is part of a package, write package.module:callable." * in_package
-        raise BenchError(f"Cannot import {where}: {type(error).__name__}: {error}.{hint}") from None
+        line = line_in_model(error) or ""
+        at = (
+            f", at {line}" if ".py, line" in line else ""
+        )  # else the importer found or read no file
+        raise BenchError(f"Cannot import {where}{at}: {one_line(error)}{hint}") from None
     try:
         return reduce(getattr, attribute.split("."), module)
     except AttributeError:

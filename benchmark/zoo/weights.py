@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from benchmark.errors import BenchError, look_up
-from benchmark.messages import say
+from benchmark.messages.console import say
+from benchmark.messages.errors import BenchError, look_up
 
 type State = dict[str, Tensor]
 WRAPPERS = ("module", "_orig_mod")  # added by DataParallel and torch.compile
@@ -16,7 +16,7 @@ DEEPEST = 6
 SHOWN = 3
 
 
-class Misfit(BenchError):
+class WeightMismatch(BenchError):
     def __init__(self, problems: list[str]) -> None:
         more = f"; and {len(problems) - SHOWN} more" if len(problems) > SHOWN else ""
         super().__init__(
@@ -61,7 +61,11 @@ def choose_weights(checkpoint: Any, expected: State, key: str | None) -> State:
             elif (likeness := (len(inside.keys() & wanted.keys()), len(inside))) > closest[0]:
                 closest = likeness, problems
     if not fits:
-        raise Misfit(closest[1]) if closest[1] else BenchError("The file holds no named tensors.")
+        raise (
+            WeightMismatch(closest[1])
+            if closest[1]
+            else BenchError("The file holds no named tensors.")
+        )
     state, unused = look_up("--key", key, fits) if key else next(iter(fits.values()))
     if not key and not all(_equal(state, other) for other, _ in fits.values()):
         names = " and ".join(f"'{name}'" for name in fits)

@@ -14,7 +14,7 @@ import numpy as np
 from benchmark.evaluation.results import Outcomes
 from benchmark.store.outcomes import write_outcomes
 from benchmark.store.runs import Series, read_run, save_run
-from benchmark.workspace import Workspace
+from benchmark.workspace.layers import Workspace
 
 
 def simulate(workspace, name, count):

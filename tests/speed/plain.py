@@ -12,7 +12,7 @@ from torchvision import transforms
 
 from benchmark import api
 from benchmark.datasets.catalog import find_dataset
-from benchmark.workspace import Workspace
+from benchmark.workspace.layers import Workspace
 
 
 def device():

@@ -1,8 +1,10 @@
 """One timing each. speed.py runs each in a new process, so that no side warms or tunes another."""
 
 import os
+import sys
 import tempfile
 import time
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -10,10 +12,10 @@ import numpy as np
 import plain
 import torch
 
-from benchmark.hardware import choose_device
+from benchmark.hardware.device import choose_device
 from benchmark.running.plan import BLOCK_IMAGES
 from benchmark.threats.protocol import read_protocol
-from benchmark.workspace import Workspace
+from benchmark.workspace.layers import Workspace
 
 THREATS = read_protocol("standard")[1].for_dataset("cifar10")
 BATCHES = {"cpu": (32, 64, 128, 256, 512), "cuda": (512, 1024, 2048, 4096)}
@@ -29,14 +31,19 @@ def timed(work):
     return time.perf_counter() - started, result
 
 
-def ours(model, threats, images, part, bfloat16=True):
+def our_device(bfloat16=True, **changes):
+    device = replace(choose_device(str(plain.device())), **changes)
+    return device if bfloat16 else replace(device, precision=torch.float32)
+
+
+def ours(model, threats, images, part, keep_memory=True, **device):
     """Each threat from loading the model to its outcomes, without the per-model checks."""
-    from benchmark.evaluation import subject
-    from benchmark.evaluation.tasks import Block, Evaluator
+    from benchmark.evaluation.block import Block
+    from benchmark.evaluation.evaluator import Evaluator
     from benchmark.zoo.catalog import read_zoo
 
-    if not bfloat16:
-        subject.has_bfloat16 = lambda device: False
+    if not keep_memory:
+        sys.modules[Evaluator.__module__].keep_freed_memory = lambda: None
     pixels, labels = plain.first_images(images)
     # Loading the device's libraries is left out, as it is for the plain loop.
     plain.torchattacks_pgd(plain.float32_model(model), pixels[:2], labels[:2], 0.01, 1, 1, 2)
@@ -48,7 +55,7 @@ def ours(model, threats, images, part, bfloat16=True):
     ]
 
     def measure(threat):
-        evaluator = Evaluator(choose_device(str(plain.device())))
+        evaluator = Evaluator(our_device(**device))
         done = [evaluator.measure(packed, sample, b, threat, {}, 0, True, False) for b in blocks]
         return np.concatenate([each.correct for each in done])[:part].mean((0, 2)).tolist()
 
@@ -119,10 +126,8 @@ def our_epoch(model, bfloat16=True):
     from benchmark.training.augment import Batches
     from benchmark.training.recipe import RECIPES, Recipe
 
-    if not bfloat16:
-        loop.has_bfloat16 = lambda device: False
     images = BUILT_IN["cifar10"].open(Path(os.environ["BENCH_DATA"]), True)
-    recipe, device = Recipe.built_in_or_file("compact", RECIPES), choose_device(str(plain.device()))
+    recipe, device = Recipe.built_in_or_file("compact", RECIPES), our_device(bfloat16)
     batches = Batches(images, recipe, device)
     with tempfile.TemporaryDirectory() as scratch:
         options = {"name": model, "seed": 0, "state_file": Path(scratch, "state")}

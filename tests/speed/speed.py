@@ -18,8 +18,9 @@ import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 
-from benchmark.report.formats import Output, Table
-from benchmark.workspace import Workspace
+from benchmark.report.markup import to_markdown
+from benchmark.report.tables import Table
+from benchmark.workspace.layers import Workspace
 from benchmark.zoo.catalog import read_zoo
 
 SIX = [f"resnet18{module}" for module in ("", "-se", "-sk", "-eca", "-cbam", "-sge")]
@@ -75,7 +76,7 @@ def plain_job(model, images):
 
 
 def show(title, header, rows):
-    print(Output(lambda: [Table(title, header, rows)], list, list).text("markdown"), flush=True)
+    print(to_markdown(Table(title, header, rows)), flush=True)
 
 
 def percents(result):

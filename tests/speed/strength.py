@@ -9,6 +9,7 @@ averaged over a few seeds. Exits with 1 if we are more than 0.3 point above the 
 import argparse
 import sys
 import tempfile
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -25,17 +26,17 @@ def main():
     parser.add_argument("model", nargs="?", default="resnet18")
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
-    name, protocol = read_protocol("standard")
-    only_pgd = protocol.model_copy(update={"threats": {"pgd": protocol.threats["pgd"]}})
-    threat = protocol.for_dataset("cifar10")["pgd"]
+    threat = read_protocol("standard")[1].for_dataset("cifar10")["pgd"]
     model, (pixels, labels) = float32_model(options.model), first_images(IMAGES)
     ours, plain = [], []
     for seed in range(options.seeds):
         with tempfile.TemporaryDirectory() as workspace:
+            only_pgd = Path(workspace, "pgd.toml")
+            only_pgd.write_text(f"[threats.pgd]\nlevels = {list(threat.levels)}")
             board = api.run(
                 options.model,
                 baseline=options.model,
-                protocol=(name, only_pgd),
+                protocol=only_pgd,
                 images=IMAGES,
                 seed=seed,
                 fresh=True,

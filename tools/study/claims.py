@@ -4,7 +4,7 @@ A part is True if its interval shows it, False if it shows the opposite, and Non
 """
 
 from benchmark.leaderboard.rules import side
-from study.evidence import MODULES, NOISES, RISK
+from study.evidence import MODULES, NOISES, RISK, architecture, lead
 
 
 def corrected_side(estimate, neutral=1):
@@ -31,7 +31,7 @@ def claims(evidence, pgd):
     """{claim: its parts}, with `pgd` as the attack."""
 
     def helps(depth, module, threat):
-        return below(evidence.rnae(depth, module, threat))
+        return below(evidence.rnae(architecture(depth, module), threat))
 
     def only(depth, helpful):
         parts = {module: helps(depth, module, pgd) for module in MODULES}
@@ -57,7 +57,7 @@ def claims(evidence, pgd):
             for module in ("eca", "cbam", "sge")
         ],
         "SK is the best module overall": [
-            below(evidence.lead("sk", rival, (pgd, *NOISES)), 0) for rival in rivals
+            below(lead(evidence, "sk", rival, (pgd, *NOISES)), 0) for rival in rivals
         ],
     }
 

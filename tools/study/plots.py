@@ -17,16 +17,17 @@ def plotted(ours, printed):
     """{threat: rows of plain values}, which is all that the plot shows."""
 
     def row(depth, module, threat):
-        estimate = ours.rnae(depth, module, threat)
-        theirs = printed.by_seed(depth, module, threat)[:, 0] if threat != "pgd" else []
+        name = architecture(depth, module)
+        estimate = ours.rnae(name, threat)
+        theirs = printed.by_seed(name, threat)[:, 0] if threat != "pgd" else []
         numbers = {
             "value": [estimate.value],
             "interval": estimate.interval(RISK) if module else [1, 1],
-            "seeds": ours.by_seed(depth, module, threat)[:, 0],
+            "seeds": ours.by_seed(name, threat)[:, 0],
             "study": theirs if module else [],
         }
         rounded = {key: [round(float(x), 4) for x in values] for key, values in numbers.items()}
-        return rounded | {"name": architecture(depth, module), "verdict": corrected_side(estimate)}
+        return rounded | {"name": name, "verdict": corrected_side(estimate)}
 
     return {threat: [row(*model, threat) for model in MODELS] for threat in THREATS}
 

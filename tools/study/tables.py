@@ -2,19 +2,19 @@
 
 import numpy as np
 
-from benchmark.report.formats import Table, percent
+from benchmark.leaderboard.seed_study import MOST_SEEDS
+from benchmark.report.tables import Table, percent
 from study.claims import claims, corrected_side, verdict
 from study.evidence import (
     MODELS,
     MODULES,
-    MOST_SEEDS,
     NOISES,
     PGDS,
     RISK,
     SEEDED_DEPTH,
     THREATS,
     architecture,
-    smallest_effect,
+    lead,
 )
 
 
@@ -25,7 +25,7 @@ def _accuracies(evidence, depth, module, threat):
 
 
 def _point(evidence, depth, module, threat):
-    return float(evidence.by_seed(depth, module, threat)[:, 0].mean())
+    return float(evidence.by_seed(architecture(depth, module), threat)[:, 0].mean())
 
 
 def threat_table(ours, printed, threat):
@@ -36,7 +36,7 @@ def threat_table(ours, printed, threat):
         for source in (printed, ours) if beside else (ours,):
             cell = (source, depth, module, threat)
             row += [_accuracies(*cell), f"{_point(*cell):.3f}"]
-        estimate = ours.rnae(depth, module, threat)
+        estimate = ours.rnae(architecture(depth, module), threat)
         interval = "{:.3f}-{:.3f}".format(*estimate.interval(RISK))
         rows.append(row + ([interval, corrected_side(estimate)] if module else ["", "baseline"]))
     theirs = ["study's accuracy", "study's RNAE"] * beside
@@ -56,11 +56,11 @@ def claims_table(ours):
 
 
 def overall_table(ours):
-    def lead(rival, pgd):
-        estimate = ours.lead("sk", rival, (pgd, *NOISES))
+    def cell(rival, pgd):
+        estimate = lead(ours, "sk", rival, (pgd, *NOISES))
         return "{:+.3f} ({:+.3f} to {:+.3f})".format(estimate.value, *estimate.interval(RISK))
 
-    rows = [[m.upper(), *(lead(m, pgd) for pgd in PGDS)] for m in MODULES if m != "sk"]
+    rows = [[m.upper(), *(cell(m, pgd) for pgd in PGDS)] for m in MODULES if m != "sk"]
     return Table("", ["SK minus", *(f"with {pgd}" for pgd in PGDS)], rows)
 
 
@@ -68,7 +68,7 @@ def seeds_table(ours):
     rows = []
     for threat in THREATS:
         seeds, modules, p = ours.variance_parts(threat)
-        apart = ours.twins_told_apart(threat)
+        apart = ours.seeds_told_apart(threat)
         cells = [f"{seeds:.3f}", f"{modules:.3f}", f"{p:.2g}", f"{sum(apart)} of {len(apart)}"]
         rows.append([threat, *cells])
     header = ["threat", "seed effect", "module effect", "p", "same-architecture pairs told apart"]
@@ -81,8 +81,8 @@ def power_table(ours, printed):
 
     rows = []
     for threat in THREATS:
-        seeds = len(ours.losses(SEEDED_DEPTH, None, threat))
-        seen = [f"{smallest_effect(ours.null(threat, count)):.3f}" for count in (seeds, 1)]
+        seeds = len(ours.losses(architecture(SEEDED_DEPTH), threat))
+        seen = [f"{ours.smallest_effect(threat, count):.3f}" for count in (seeds, 1)]
         theirs = "pgd-paper" if threat == "pgd" else threat
         gains = [1 - _point(printed, *model, theirs) for model in MODELS if model[1]]
         claimed = np.quantile([gain for gain in gains if gain > 0], [1, 0.5, 0])

@@ -4,8 +4,6 @@ import math
 
 from torch import Tensor, nn
 
-from benchmark.nets.narrow import spatial_mean
-
 
 class EfficientChannelAttention(nn.Module):
     def __init__(self, channels: int) -> None:
@@ -14,5 +12,5 @@ class EfficientChannelAttention(nn.Module):
         self.conv = nn.Conv1d(1, 1, odd_kernel, padding=odd_kernel // 2, bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        gate = self.conv(spatial_mean(x)[:, None]).sigmoid()
+        gate = self.conv(x.mean((2, 3))[:, None]).sigmoid()
         return x * gate[:, 0, :, None, None]

@@ -2,8 +2,6 @@
 
 from torch import Tensor, nn
 
-from benchmark.nets.narrow import spatial_mean
-
 
 def channel_mlp(channels: int) -> nn.Sequential:
     # The floor of 8 keeps a narrow network from squeezing through a single unit.
@@ -17,4 +15,5 @@ class SqueezeExcitation(nn.Module):
         self.mlp = channel_mlp(channels)
 
     def forward(self, x: Tensor) -> Tensor:
-        return x * self.mlp(spatial_mean(x)).sigmoid()[:, :, None, None]
+        squeezed = x.mean((2, 3))
+        return x * self.mlp(squeezed).sigmoid()[:, :, None, None]

@@ -3,7 +3,6 @@
 from torch import Tensor, nn
 
 from benchmark.nets.layers import BRANCH_GAIN, conv_norm
-from benchmark.nets.narrow import spatial_mean
 
 
 class SelectiveKernel(nn.Module):
@@ -17,6 +16,7 @@ class SelectiveKernel(nn.Module):
             conv_norm(channels, channels, 3, dilation=dilation, groups=groups, gain=BRANCH_GAIN)
             for dilation in (1, 2)
         )
+        self.relu = nn.ReLU(inplace=True)
         self.select = nn.Sequential(
             nn.Linear(channels, hidden, bias=False),
             nn.BatchNorm1d(hidden),
@@ -25,8 +25,7 @@ class SelectiveKernel(nn.Module):
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        near, wide = self.near(x).relu_(), self.wide(x).relu_()
-        scores = self.select(spatial_mean(near + wide)).chunk(2, 1)
-        # A softmax over two branches is the sigmoid of their difference.
-        share = (scores[0] - scores[1]).sigmoid()[:, :, None, None]
-        return share * near + (1 - share) * wide
+        near, wide = self.relu(self.near(x)), self.relu(self.wide(x))
+        fused = (near + wide).mean((2, 3))
+        shares = self.select(fused).unflatten(1, (2, -1, 1, 1)).softmax(1)
+        return shares[:, 0] * near + shares[:, 1] * wide

@@ -1,0 +1,33 @@
+"""The types in the API's signatures. An alias is evaluated on use, so none imports its library."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, TypedDict
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from torch import nn
+
+    from benchmark.datasets import own
+    from benchmark.zoo import cards
+
+type Place = str | Path | None
+type Names = str | Sequence[str]
+type Module = nn.Module
+type Models = Names | Module | Mapping[str, Module]
+type DataFrame = pd.DataFrame
+type Card = cards.Card
+type OwnDataset = own.OwnDataset
+type Grouping = Literal["model", "family"]
+
+
+class Reading(TypedDict, total=False):
+    """How a test set of your own is read: the options of `add_dataset`."""
+
+    name: str
+    like: str
+    classes: str | Path
+    resize: int
+    crop: int
+    interpolation: str
+    channels: int

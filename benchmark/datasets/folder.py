@@ -1,0 +1,76 @@
+"""Reading a folder of class folders, one image at a time."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from benchmark.messages.errors import BenchError
+from benchmark.workspace.hashing import file_sha256, fingerprint
+
+MAX_FILE_PIXELS = 80_000_000
+PICTURES = {".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"}
+PICTURES |= {".ppm", ".pgm", ".heic", ".heif"}  # Pillow may lack the last two, and then says so
+
+
+class Folder:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.all_classes = sorted(p.name for p in root.iterdir() if p.is_dir() and _shown(p.name))
+        found = (p.relative_to(root) for c in self.all_classes for p in (root / c).rglob("*"))
+        files = sorted(
+            p.parts for p in found if p.suffix.lower() in PICTURES and all(map(_shown, p.parts))
+        )
+        if not files:
+            raise BenchError(f"{root} has no images in class folders, such as cat/1.png.")
+        self.names = ["/".join(parts) for parts in files]
+        self.classes = [parts[0] for parts in files]
+
+    @contextmanager
+    def _opened(self, name: str) -> Iterator[Image.Image]:
+        path = self.root / name
+        try:
+            with Image.open(path) as image:
+                if image.width * image.height > MAX_FILE_PIXELS:
+                    raise BenchError(f"{path} is over the limit of {MAX_FILE_PIXELS:,} pixels.")
+                yield image
+        except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+            raise BenchError(f"Cannot read the image {path}: {error}. Mend or remove it.") from None
+
+    def image(self, index: int) -> NDArray[Any]:
+        path = self.root / self.names[index]
+        with self._opened(self.names[index]) as stored:
+            image = ImageOps.exif_transpose(stored)
+        if image.mode.startswith("I;16"):  # Pillow's own conversion would clip, not scale
+            return (np.asarray(image) / 65535).astype(np.float32)[:, :, None]
+        if image.mode in ("I", "F"):
+            raise BenchError(
+                f"{path} has 32-bit pixels of no known range. Save it as 8 or 16 bits."
+            )
+        if image.has_transparency_data:
+            image = image.convert("RGBA")
+            if np.asarray(image)[:, :, 3].min() < 255:
+                raise BenchError(f"{path} is partly transparent. Flatten it onto a background.")
+        return np.atleast_3d(np.asarray(image.convert("L" if _is_grey(image) else "RGB")))
+
+    def has_colour(self) -> bool:
+        for name in self.names:
+            with self._opened(name) as image:
+                if not _is_grey(image):
+                    return True
+        return False
+
+    def sha256(self) -> str:
+        return fingerprint([(name, file_sha256(self.root / name)) for name in self.names])
+
+
+def _shown(name: str) -> bool:
+    return not name.startswith(".") and name not in ("__MACOSX", "__pycache__", "@eaDir")
+
+
+def _is_grey(image: Image.Image) -> bool:
+    return image.mode != "P" and Image.getmodebase(image.mode) == "L"

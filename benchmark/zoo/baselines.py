@@ -1,0 +1,28 @@
+"""Choosing the model that another is ranked against."""
+
+from benchmark.datasets.built_in import BUILT_IN
+from benchmark.datasets.catalog import Dataset
+from benchmark.messages.errors import BenchError, look_up
+from benchmark.zoo.cards import Card
+from benchmark.zoo.catalog import Zoo
+
+
+def default_baseline(card: Card, zoo: Zoo, family: str) -> str:
+    """A matched plain model; else the dataset's reference; else the model itself.
+
+    `family` is the dataset, or the built-in one that it is like.
+    """
+    roots = [model for model in zoo.values() if model.card.baseline == model.name]
+    if matched := [model for model in roots if model.card.is_plain and card.matches(model.card)]:
+        return min(matched, key=lambda model: (not model.shipped, model.card.origin.seed or 0)).name
+    if card.is_plain and card.origin.recipe:
+        return card.name
+    if family in BUILT_IN and (reference := BUILT_IN[family].reference) in zoo:
+        return str(reference)
+    peers = [model.card for model in roots if model.card.dataset == card.dataset]
+    return min(peers, key=lambda peer: peer.architecture != "resnet18", default=card).name
+
+
+def require_baseline(baseline: str, dataset: Dataset, zoo: Zoo) -> None:
+    if not dataset.suits(theirs := look_up("baseline", baseline, zoo).card.dataset):
+        raise BenchError(f"The baseline '{baseline}' is for {theirs}, not {dataset.name}.")
