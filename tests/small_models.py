@@ -10,6 +10,7 @@ from torch import nn
 
 from benchmark.classifiers.classifier import Classifier
 from benchmark.datasets.digits import open_digits
+from benchmark.evaluation.attacking import survivors
 from benchmark.evaluation.prepared_model import PreparedModel
 from benchmark.evaluation.results import Outcomes
 from benchmark.hardware.device import choose_device
@@ -18,10 +19,10 @@ from benchmark.leaderboard.rates import errors_of
 from benchmark.store.runs import Entry, Run, Section
 from benchmark.threats.protocol import Protocol
 
+# Its attack is the standard one for digits, which needs no yardstick.
 QUICK_PROTOCOL = """
 [threats.pgd]
-levels = ["16/255", "32/255"]
-steps = 5
+levels = ["16/255", "24/255", "32/255"]
 
 [threats.gaussian]
 levels = [40, 80]
@@ -89,6 +90,13 @@ def prepare(net, pixels, labels, fast=True, **device):
 
 def threat(**table):
     return Protocol.checked({"threats": {"t": table}}).for_dataset("")["t"]
+
+
+def robust(net, pixels, labels, fast=True, device=(), **table):
+    """[image, level, repeat]"""
+    prepared = prepare(net, pixels, labels, fast, **dict(device))
+    clean, sources = prepared.correct(pixels, labels), {"baseline": prepared}
+    return survivors(prepared, threat(**table), pixels, labels, clean, seed=0, sources=sources)
 
 
 def outcomes(clean, *levels):

@@ -7,7 +7,7 @@ import pyautoattack
 import pytest
 import torch
 import torchattacks
-from small_models import Wrapped, digits, prepare, threat, trained_net
+from small_models import Wrapped, digits, prepare, robust, threat, trained_net
 from torch import nn
 
 from benchmark import api
@@ -19,13 +19,6 @@ from benchmark.messages.errors import BenchError
 from benchmark.speed.searcher import SearchCopy
 from benchmark.threats.levels import LINF
 from benchmark.threats.methods import METHODS
-
-
-def robust(net, pixels, labels, fast=True, device=(), **table):
-    """[image, level, repeat]"""
-    prepared = prepare(net, pixels, labels, fast, **dict(device))
-    clean, sources = prepared.correct(pixels, labels), {"baseline": prepared}
-    return survivors(prepared, threat(**table), pixels, labels, clean, seed=0, sources=sources)
 
 
 def linear_problem(seed, low=0.0, high=1.0):
@@ -141,7 +134,7 @@ def test_an_invalid_example_does_not_count(bad):
     assert state.fooled.tolist() == [False, True]
 
 
-@pytest.mark.parametrize("method", ["pgd", "pgd-l2", "fgsm", "transfer", "apgd"])
+@pytest.mark.parametrize("method", ["pgd", "pgd-l2", "pgd-margin", "fgsm", "transfer", "apgd"])
 def test_a_finished_pool_is_freed_without_the_garbage_collector(method, monkeypatch):
     pools = []
 
@@ -245,6 +238,7 @@ def test_saved_examples_are_lossless_valid_and_account_for_every_loss(bench):
     [
         ('method = "torchattacks:Deepfool"', "Did you mean 'DeepFool'"),
         ('method = "torchattacks:DeepFool"\nstep = 3', "Did you mean 'steps'"),
+        ('method = "torchattacks:AutoAttack"', 'Write method = "autoattack"'),
     ],
 )
 def test_a_library_attack_is_checked_before_any_work(table, message):
@@ -252,6 +246,52 @@ def test_a_library_attack_is_checked_before_any_work(table, message):
     with pytest.raises(BenchError, match=message):
         api.run("digits-resnet18", protocol="bad.toml")
     assert not Path("results").exists()
+
+
+def test_a_library_attack_gets_the_level_under_its_own_name():
+    net, (pixels, labels) = nn.Sequential(nn.Conv2d(3, 1, 1), trained_net()), digits()
+    net[0].weight.data.fill_(1 / 3), net[0].bias.data.zero_()
+    pixels, labels = pixels[:100].repeat(1, 3, 1, 1), labels[:100]
+    plain = net(torchattacks.PIFGSM(net, 0.12)(pixels, labels)).argmax(1) == labels
+    got = robust(net, pixels, labels, method="torchattacks:PIFGSM", levels=[0.12])
+    assert plain.sum() < 70 and abs(got.sum() - plain.sum()) <= 2
+
+
+def test_cw_is_as_strong_on_negative_logits():
+    pixels, labels = (part[:40] for part in digits())
+    table = {"method": "torchattacks:CW", "norm": "L2", "levels": [1], "steps": 60, "lr": 0.1}
+    low, high = (
+        robust(Wrapped(trained_net(), after=lambda z, by=by: z + by), pixels, labels, **table)
+        for by in (-50, 50)
+    )
+    assert high.sum() < 25 and (low != high).sum() <= 1
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ({"method": "torchattacks:OnePixel"}, "examples of torchattacks:OnePixel lie outside"),
+        ({"method": "torchattacks:BIM", "alpha": "fast"}, "torchattacks:BIM failed: TypeError"),
+    ],
+)
+def test_a_misapplied_library_attack_is_refused(table, message):
+    with pytest.raises(BenchError, match=message):
+        robust(trained_net(), *(part[:12] for part in digits()), levels=[0.001], **table)
+
+
+def test_transfer_sends_the_best_example_of_a_source_that_apgd_cannot_fool():
+    net, (pixels, labels) = trained_net(), (part[:100] for part in digits())
+    pixels, labels = pixels[labels == 1], labels[labels == 1]
+    lead = 15 * nn.functional.one_hot(torch.tensor(1), 10)
+    target = prepare(net, pixels, labels)
+    sources = {"baseline": prepare(Wrapped(net, after=lambda z: z + lead), pixels, labels)}
+    attack = threat(method="transfer-apgd", steps=10, levels=[0.12])
+    clean = target.correct(pixels, labels)
+    assert (
+        survivors(sources["baseline"], attack, pixels, labels, clean, seed=0).sum() == clean.sum()
+    )
+    left = survivors(target, attack, pixels, labels, clean, seed=0, sources=sources)
+    assert left.sum() < clean.sum() / 2
 
 
 def test_the_transfer_matrix_matches_torchattacks_called_plainly(bench):

@@ -59,7 +59,7 @@ def test_worse_weights_are_a_regression_and_the_reverse_is_not(bench, before):
 
 
 def test_other_settings_are_marked_and_shared_images_are_paired(bench, before):
-    Path("quick.toml").write_text(QUICK_PROTOCOL.replace("steps = 5", "steps = 2"))
+    Path("quick.toml").write_text(QUICK_PROTOCOL.replace("pgd]", "pgd]\nsteps = 2"))
     bench.quick("mine", "--images 300")
     document = bench.json("compare before latest")
     assert "cut to the first 300" in document["differences"][0]

@@ -31,7 +31,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_example_protocol_runs(bench):
-    Path("mine.toml").write_text(re.search(r"```toml\n(.*?)```", text("protocols.md"), re.S)[1])
+    Path("mine.toml").write_text(re.findall(r"```toml\n(.*?)```", text("protocols.md"), re.S)[-1])
     bench.register()
     (board,) = bench.json("run --models mine --protocol mine.toml --images 10")["boards"]
     assert list(board["models"][0]["threats"]) == ["l2", "blur", "worst", "deepfool"]

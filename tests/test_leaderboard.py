@@ -111,10 +111,10 @@ def test_verdicts_and_order():
     )
     assert [tuple(row) for row in board.rows[["name", "rank", "pgd:verdict"]].to_numpy()] == [
         ("better", 1, "better"),
-        ("close", 2, "unsure"),
-        ("base", 3, "unsure"),
-        ("same", 3, "unsure"),
-        ("much-to-lose", 5, "mixed"),
+        ("much-to-lose", 2, "mixed"),  # more accurate than the next three, clean and attacked
+        ("close", 3, "unsure"),
+        ("base", 4, "unsure"),
+        ("same", 4, "unsure"),
         ("worse", 6, "worse"),
         ("little-to-lose", 7, "mixed"),
     ]
@@ -156,7 +156,33 @@ def test_nothing_is_ranked_against_a_masked_baseline():
         {"base": BASE, "other": outcomes(first(900), first(100))}, base={"checks": masked}
     )
     assert board.rows["rank"].isna().all() and set(board.rows["pgd:verdict"]) == {"unsure"}
-    assert "its baseline" in rows(board).loc["other", "notes"][0]
+    assert "baseline has no rank" in rows(board).loc["other", "notes"][0]
+
+
+def test_a_model_that_is_clearly_worse_clean_and_attacked_ranks_below_the_better_one():
+    models = {
+        "base": outcomes(first(900), first(100)),
+        "good": outcomes(first(745), first(580)),
+        "poor": outcomes(first(575), first(510)),
+        "poorer": outcomes(first(574), first(500)),
+        "near": outcomes(first(700), first(579)),  # not clearly worse under attack
+    }
+    board = rows(board_of(models))
+    assert board["pgd:rnae"].sort_values().index.tolist()[:3] == ["poor", "poorer", "near"]
+    assert board["rank"].to_dict() == {"near": 1, "good": 2, "poor": 3, "poorer": 4, "base": 5}
+    assert board.loc["poor", "notes"][0].startswith("Placed below good")
+    assert board.loc["near", "notes"] == []
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_no_model_ever_ranks_above_one_that_is_clearly_better(seed):
+    rng = np.random.default_rng(seed)
+    counts = {name: sorted(rng.integers(1, 40, 2) * 25)[::-1] for name in ["base", *"abcdefghij"]}
+    counts["base"] = [900, 100]
+    ranks = rows(board_of({n: outcomes(*map(first, c)) for n, c in counts.items()}))["rank"]
+    for better, worse in np.ndindex(len(counts), len(counts)):
+        (one, ones), (other, others) = (list(counts.items())[at] for at in (better, worse))
+        assert ranks[one] < ranks[other] or not np.greater(ones, others).all()
 
 
 def test_a_baseline_with_a_baseline_of_its_own_stands_in_both_groups():

@@ -25,7 +25,7 @@ def test_it_opens_whole_and_its_outcomes_are_reused(bench, fixture):
                 for key, value in scores.items():
                     assert model["threats"][threat][key] == pytest.approx(value)
         assert len(board["models"]) == len(models)
-    assert bench.quick("second", "--images 60")["measured_units"] == 0
+    assert bench.quick("second", "--images 60 --name kept")["measured_units"] == 0
     assert bench.quick("second", "--dataset few")["measured_units"] == 0
     again = bench.quick("second", "--images 60 --fresh")["by_name"]["second"]
     assert again["clean"] == pytest.approx(expected["kept"]["second"]["clean"])

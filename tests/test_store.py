@@ -95,7 +95,7 @@ def test_outcomes_do_not_depend_on_order_company_or_resumes(bench, monkeypatch):
         (lambda b: (b("unregister mine"), b.register(seed=1)), 2),
         (lambda b: edit("models/mine.code/net.py", "nn.ReLU()", "nn.GELU()"), 2),
         (lambda b: edit("models/mine.toml", "0.0,", "0.01,"), 2),
-        (lambda b: edit("quick.toml", "steps = 5", "steps = 6"), 1),
+        (lambda b: edit("quick.toml", "pgd]", "pgd]\nsteps = 6"), 1),
         (lambda b: edit("quick.toml", "80", "81"), 1),
         (lambda b: edit("quick.toml", "[threats.pgd]", "[threats.x]\nmethod = 'pgd'"), 0),
         (lambda b: edit("models/mine.toml", 'description = ""', 'description = "new"'), 0),
@@ -167,7 +167,7 @@ def test_newer_formats_are_refused(bench, monkeypatch):
         bench.quick("mine", "--images 50")
     assert "upgrade rnae-bench" in bench.error("leaderboard")
     assert "upgrade rnae-bench" in bench.error(RUN, "mine --images 50")
-    edit("results/runs/latest.json", '{\n "format": 1', '{\n "format": 2, "novelty": 1')
+    edit("results/runs/latest.json", '{\n "format": 2', '{\n "format": 3, "novelty": 1')
     assert "upgrade rnae-bench" in bench.error("leaderboard")
     edit("models/mine.toml", "format = 1", "format = 2")
     assert "upgrade rnae-bench" in bench.error("models")

@@ -40,9 +40,9 @@ def zoo_files(workspace: Workspace, new: list[str]) -> set[str]:
     (plan,) = make_plans(request)
     plan.models = {name: model for name, model in plan.models.items() if name in zoo}
     for name, model in plan.models.items():
-        if model.error or plan.needs_checks(model):
+        if model.error or plan.has_work(model):
             raise BenchError(model.error or f"First run: bench run --models {name}")
-        folder = checks_folder(model.model.identity, plan.dataset.sha256)
+        folder = checks_folder(model.model.identity, plan.dataset.sha256, model.checked_against)
         files.add(f"{folder}/{max(path.name for path in workspace.files(folder, '.json'))}")
     manifest(request, [plan]).write(SHIPPED_ROOT / FOLDER / f"{ZOO}.json")
     return files

@@ -5,6 +5,8 @@ import math
 import torch
 from torch import Tensor, nn
 
+from benchmark.classifiers.logit_tap import Tap, find_tap, tapped
+
 # The median gap between an image's highest and lowest logit. Below this range, cross-entropy pushes
 # towards all wrong classes at once: at a gap of 2, PGD left 7 points more on the shipped resnet18.
 ORDINARY_SPREAD = (8.0, 100.0)
@@ -12,19 +14,21 @@ TARGET_SPREAD = 20.0
 
 
 class RescaledLogits(nn.Module):
-    """Float32 logits of an ordinary size. Every change is monotonic, so predictions stay."""
+    """Float32 logits of an ordinary size, which put the same class first as the model does."""
 
-    def __init__(self, model: nn.Module, logarithm: bool = False, scale: float = 1.0) -> None:
+    def __init__(
+        self, model: nn.Module, tap: Tap | None = None, logarithm: bool = False, scale: float = 1.0
+    ) -> None:
         super().__init__()
-        self.model, self.logarithm, self.scale = model, logarithm, scale
+        self.model, self.tap, self.logarithm, self.scale = model, tap, logarithm, scale
         # torchattacks and ART find the device through a parameter, and a model may have none.
         self.anchor = nn.Parameter(torch.zeros(()), requires_grad=False)
         self.training = False
 
     def forward(self, pixels: Tensor) -> Tensor:
-        scores = self.model(pixels).float()
+        scores = (tapped(self.model, pixels, self.tap) if self.tap else self.model(pixels)).float()
         if self.logarithm:
-            scores = scores.clamp_min(torch.finfo(scores.dtype).tiny).log()
+            scores = _logarithm(scores)
         if self.scale != 1:
             scores = scores * self.scale
         if pixels.requires_grad and not scores.requires_grad and torch.is_grad_enabled():
@@ -33,16 +37,31 @@ class RescaledLogits(nn.Module):
         return scores
 
     def around(self, model: nn.Module) -> RescaledLogits:
-        return RescaledLogits(model, self.logarithm, self.scale).to(self.anchor.device)
+        return RescaledLogits(model, self.tap, self.logarithm, self.scale).to(self.anchor.device)
 
 
-def rescale_logits(model: nn.Module, scores: Tensor) -> RescaledLogits:
-    """`scores` are the model's outputs on a sample."""
-    logarithm = bool((scores >= 0).all() and ((scores.sum(1) - 1).abs() < 1e-2).all())
-    logits = RescaledLogits(nn.Identity(), logarithm)(scores)
+@torch.no_grad()
+def rescale_logits(model: nn.Module, pixels: Tensor) -> RescaledLogits:
+    """`pixels` are a sample that fits in one batch."""
+    scores = model(pixels).float()
+    if tap := find_tap(model, pixels, _as_logits(scores)):
+        scores = tapped(model, pixels, tap).float()
+    logits = _as_logits(scores)
     lowest = logits.nan_to_num(neginf=math.inf).amin(1)
     spread = float((logits.amax(1) - lowest).median())
     scale = 1.0
     if spread > 0 and not ORDINARY_SPREAD[0] <= spread <= ORDINARY_SPREAD[1]:
         scale = TARGET_SPREAD / spread
-    return RescaledLogits(model, logarithm, scale).to(scores.device)
+    return RescaledLogits(model, tap, _are_probabilities(scores), scale).to(scores.device)
+
+
+def _are_probabilities(scores: Tensor) -> bool:
+    return bool((scores >= 0).all() and ((scores.sum(1) - 1).abs() < 1e-2).all())
+
+
+def _as_logits(scores: Tensor) -> Tensor:
+    return _logarithm(scores) if _are_probabilities(scores) else scores
+
+
+def _logarithm(probabilities: Tensor) -> Tensor:
+    return probabilities.clamp_min(torch.finfo(probabilities.dtype).tiny).log()

@@ -1,14 +1,16 @@
 """Cheap tests, on a sample, of whether an attack's failure on this model means anything."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor
 
-from benchmark.classifiers.gradients import input_gradient_and_margin
+from benchmark.classifiers.gradients import EVERY_RIVAL, input_gradient_and_margin
 from benchmark.evaluation.attack_state import AttackState
 from benchmark.evaluation.attacking import attack_pool
 from benchmark.evaluation.cross_check import fooled_by_art
+from benchmark.evaluation.finite_differences import gradient_is_false
+from benchmark.evaluation.margin.search import Descent, MarginSearch
 from benchmark.evaluation.prepared_model import PreparedModel
 from benchmark.evaluation.results import Checks, CrossCheck, Finding
 from benchmark.threats.threat import Stage
@@ -17,6 +19,7 @@ MOST_MISSED = 0.015  # of the sample: fooled by ART only, without a gradient, or
 CLEAR_MARGIN = 0.03  # of the sample: fooled by the independent attacks only
 MOST_VARIATION = 1e-3  # of the logits' spread; rounding moves them a hundred times less
 FAIR_SHARE = (0.2, 0.7)  # of the images that are right when clean
+SLOPE_IMAGES, MOST_FALSE = 40, 2
 
 PGD = Stage(method="pgd", settings={"random_start": False})
 SHORT_PGD = Stage(method="pgd", settings={"random_start": False, "steps": 2, "reach": 1.5})
@@ -26,7 +29,7 @@ TRANSFER = Stage(method="transfer", settings={"random_start": False, "steps": 5}
 
 
 def run_checks(
-    prepared: PreparedModel, pixels: Tensor, labels: Tensor, baseline: PreparedModel | None
+    prepared: PreparedModel, pixels: Tensor, labels: Tensor, baselines: Sequence[PreparedModel]
 ) -> Checks:
     sample = len(labels)
     if unstable := _instability(prepared, pixels):
@@ -42,7 +45,7 @@ def run_checks(
     robust = _standing(prepared, PGD, pixels, labels, eps)
     missed = fooled_by_art(prepared, PGD, *robust, eps) if len(robust[1]) else 0
     cross_check = CrossCheck(level=_label(eps), robust=len(robust[1]), fooled_by_art=missed)
-    findings = list(_masking(prepared, (pixels, labels), robust, eps, baseline, sample))
+    findings = list(_masking(prepared, (pixels, labels), robust, eps, baselines, sample))
     if missed > MOST_MISSED * sample:
         reason = f"ART's PGD fooled {missed} of {sample} images that ours did not, at {_label(eps)}"
         findings.append(Finding(check="art", reason=reason))
@@ -63,7 +66,9 @@ def _instability(prepared: PreparedModel, pixels: Tensor) -> Finding | None:
     )
     limit = MOST_VARIATION * (first.amax(1) - first.amin(1)).median()
     if (again - first).abs().max() > limit:
-        return Finding(check="random", reason="its outputs change between calls on the same images")
+        return Finding(
+            check="random", reason="the model's outputs change between calls on the same images"
+        )
     if (beside_others - first).abs().max() > limit:
         return Finding(check="batch", reason="an image's outputs change with the rest of its batch")
     return None
@@ -83,7 +88,7 @@ def _dead_gradients(
     sizes = torch.cat(prepared.batching.map(len(labels), largest))
     for fault, count in (("zero", (sizes == 0).sum()), ("not finite", (~sizes.isfinite()).sum())):
         if count > MOST_MISSED * sample:
-            reason = f"its gradient is {fault} on {int(count)} of {sample} images"
+            reason = f"the model's gradient is {fault} on {int(count)} of {sample} images"
             return Finding(check="gradient", reason=reason)
     return None
 
@@ -109,20 +114,42 @@ def _masking(
     right: tuple[Tensor, Tensor],
     robust: tuple[Tensor, Tensor],
     eps: float,
-    baseline: PreparedModel | None,
+    baselines: Sequence[PreparedModel],
     sample: int,
 ) -> Iterator[Finding]:
     if (left := len(_standing(prepared, UNBOUNDED, *right, 1.0)[1])) > MOST_MISSED * sample:
         reason = f"PGD with no limit on the change fails on {left} of {sample} images"
         yield Finding(check="unbounded", reason=reason)
-    rest = _standing(prepared, TRANSFER, *robust, eps, baseline) if baseline else robust
+    if false := _false_gradients(prepared, robust if len(robust[1]) else right, eps):
+        yield false
+    rest = robust
+    for baseline in baselines:
+        rest = _standing(prepared, TRANSFER, *rest, eps, baseline)
     rest = _standing(prepared, SQUARE, *rest, eps)
     if (beaten := len(robust[1]) - len(rest[1])) > max(2, CLEAR_MARGIN * sample):
         reason = (
-            f"attacks that do not use its gradient fool {beaten} of {sample} images "
+            f"attacks that do not use the model's gradient fool {beaten} of {sample} images "
             f"that PGD does not, at {_label(eps)}"
         )
         yield Finding(check="independent", reason=reason)
+
+
+def _false_gradients(
+    prepared: PreparedModel, images: tuple[Tensor, Tensor], eps: float
+) -> Finding | None:
+    """On images that PGD did not fool, at the points where a search for an example ends."""
+    pixels, labels = (part[:SLOPE_IMAGES] for part in images)
+    search = MarginSearch(AttackState(prepared, pixels, labels, eps, PGD.scale), 0)
+    rows = search.state.standing()
+    search.descend(
+        Descent(5), rows, torch.full_like(rows, EVERY_RIVAL), search.redrawn(rows, 1, None)
+    )
+    if (false := int(gradient_is_false(prepared, search.best, labels).sum())) <= MOST_FALSE:
+        return None
+    reason = (
+        f"the model's gradient disagrees with finite differences on {false} of {len(labels)} images"
+    )
+    return Finding(check="slopes", reason=reason)
 
 
 def _standing(

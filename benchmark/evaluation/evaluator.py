@@ -35,18 +35,20 @@ class Evaluator:
         self.device = device
         self._kept: dict[tuple[str, str, bool], PreparedModel] = {}
 
-    def check(self, model: PackedModel, sample: Block, baseline: PackedModel | None) -> Checks:
+    def check(self, model: PackedModel, sample: Block, baselines: list[PackedModel]) -> Checks:
         """Check the model; if ART finds our path weak, check it again without the fast copy."""
         with isolated(0, self.device) as provenance:
-            source = None
-            with contextlib.suppress(Exception):  # a broken baseline is reported under its own name
-                source = self._prepared(baseline, sample, True) if baseline else None
+            sources = {}
+            for baseline in baselines:
+                with contextlib.suppress(Exception):  # a broken one is reported under its own name
+                    sources[baseline.identity] = self._prepared(baseline, sample, True)
             for fast in (True, False):
                 prepared = self._prepared(model, sample, fast)
-                checks = run_checks(prepared, *sample.on(self.device), source)
+                checks = run_checks(prepared, *sample.on(self.device), list(sources.values()))
                 if all(finding.check != "art" for finding in checks.findings):
                     break
-        return checks.model_copy(update={"provenance": provenance})
+        facts = {"tapped": bool(prepared.logits.tap), "baselines": tuple(sources)}
+        return checks.model_copy(update=facts | {"provenance": provenance})
 
     def measure(
         self,
@@ -85,6 +87,7 @@ class Evaluator:
             else:
                 correct = self._under_noise(prepared, threat, block, labels, seed)
             provenance |= {"fast_copy": fast and threat.is_attack, "batch": prepared.batching.size}
+            provenance["tapped"] = bool(prepared.logits.tap)
         examples = _example_arrays(found, block, threat) if found else None
         return Outcomes(
             block.labels, clean.cpu().numpy(), correct.cpu().numpy(), provenance, examples

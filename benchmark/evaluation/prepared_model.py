@@ -1,5 +1,6 @@
 """A model ready to be measured: the float32 original that judges, and the copies that search."""
 
+import math
 import threading
 
 import torch
@@ -24,11 +25,11 @@ class PreparedModel:
         self.original = model.to(device.torch_device)
         self.batching = Batching(self.original, pixels[:2], device)
         self._one_caller = threading.Lock()  # the user's code may keep state between its lines
+        self._values_per_image = pixels[0].numel()
         probe = (pixels[:PROBE_IMAGES], labels[:PROBE_IMAGES])
-        scores = self.scores(probe[0])
-        self.classes = scores.shape[1]
+        self.classes = self.scores(probe[0]).shape[1]
         self.require_classes(labels)
-        self.logits = rescale_logits(self.original, scores)
+        self.logits = rescale_logits(self.original, probe[0][: self.batching.size])
         self.searcher = Searcher(self.logits, device, self.batching, probe, fast=fast)
 
     def require_classes(self, labels: Tensor) -> None:
@@ -37,6 +38,11 @@ class PreparedModel:
                 f"The model gives {self.classes} scores an image, too few for the label "
                 f"{max(1, int(labels.max()))}. It needs one score per class."
             )
+
+    def pools_for(self, rows: int, threads: int) -> int:
+        """Into how many pools to cut so many rows, so that each fits and every thread has one."""
+        most = max(self.batching.size, self.device.pool_values // self._values_per_image)
+        return min(rows, threads * math.ceil(rows / most / threads))
 
     def scores(self, pixels: Tensor) -> Tensor:
         def score(rows: slice) -> Tensor:

@@ -11,8 +11,9 @@ from benchmark.workspace.records import Record
 # Rises only when stored outcomes would mean something else.
 METHOD_VERSION = 1
 # Rises with any change to the checks, and leaves the outcomes valid.
-CHECKS_VERSION = 1
+CHECKS_VERSION = 2
 SAMPLE_IMAGES = 200
+YARDSTICK_IMAGES = 100
 
 
 @dataclass(frozen=True)
@@ -36,21 +37,38 @@ class CrossCheck(Record):
 
 
 class Finding(Record):
-    check: Literal["random", "batch", "gradient", "unbounded", "independent", "art"]
+    check: Literal["random", "batch", "gradient", "slopes", "unbounded", "independent", "art"]
     reason: str
 
     @property
     def is_masking(self) -> bool:
         """The model's answers are sound, but attacks that follow its gradient are not."""
-        return self.check in ("gradient", "unbounded", "independent")
+        return self.check in ("gradient", "slopes", "unbounded", "independent")
 
 
 class Checks(Record):
     KIND = "check record"
 
-    format: int = 1
+    format: int = 2
     images: int
     fast_copy: bool = True  # false once ART has caught the fast copy out
+    tapped: bool = False  # whether attacks read the logits from inside the model
+    baselines: tuple[str, ...] = ()  # the identities of those that examples were transferred from
     cross_check: CrossCheck | None = None
     findings: tuple[Finding, ...] = ()
     provenance: dict[str, Any] = {}
+
+    def vouch_for(self, provenance: dict[str, Any]) -> bool:
+        """Whether a stored attack was run in a way that these checks allow."""
+        fast_copy_ok = self.fast_copy or not provenance["fast_copy"]
+        return fast_copy_ok and (not self.tapped or provenance.get("tapped", False))
+
+
+class Yardstick(Record):
+    """What `pgd-margin` leaves of the first images, at the levels of a user's attack."""
+
+    KIND = "yardstick"
+
+    format: int = 1
+    images: int
+    accuracy: tuple[float, ...]  # by level

@@ -10,6 +10,7 @@ import pandas as pd
 
 from benchmark.leaderboard import rules
 from benchmark.leaderboard.bootstrap import FEWEST_IMAGES, estimate
+from benchmark.leaderboard.ranking import Contender, places
 from benchmark.leaderboard.rates import Errors, Key, section_errors
 from benchmark.leaderboard.saturation import saturation_note
 from benchmark.messages.errors import look_up
@@ -85,9 +86,12 @@ def rank_section(
         head = entries.get(name) or Entry(name=name, baseline=name, error="missing")
         # A baseline that has a baseline of its own stands in both groups.
         guest = [head] if name in entries and all(m is not head for m in members) else []
-        rows += [_row(section, errors, entry, head, threat, metric) for entry in guest + members]
-    frame = pd.DataFrame(rows)
-    frame["rank"] = frame.groupby("baseline")["key"].rank(method="min").astype("Int64")
+        group = [_row(section, errors, entry, head, threat, metric) for entry in guest + members]
+        placed = places([contender for _, contender in group])
+        for row, _ in group:
+            row["rank"], note = placed[row["name"]]
+            rows.append(row | {"notes": row["notes"] + ([note] if note else [])})
+    frame = pd.DataFrame(rows).astype({"rank": "Int64"})
     frame["key"] = -frame.groupby("baseline")["name"].transform("size")  # large groups first
     frame = frame.sort_values(["key", "baseline", "rank", "name"]).drop(columns="key")
     notes = _board_notes(section, groups, errors, images, threat, metric)
@@ -110,9 +114,9 @@ def _row(
     head: Entry,
     ranking: str,
     metric: str,
-) -> dict[str, Any]:
+) -> tuple[dict[str, Any], Contender]:
     ranked = section.threats[ranking]
-    notes = rules.check_notes(entry, ranked, section.dataset)
+    notes = rules.check_notes(entry, ranked, section.dataset) + rules.weak_attack_notes(entry)
     measured = errors.get((entry.name, ranking))
     matched = entry is head or not (entry.card and head.card) or entry.card.matches(head.card)
     row: dict[str, Any] = {
@@ -137,21 +141,24 @@ def _row(
         row |= {f"{name}:{column}": value for column, value in cells.items()}
 
     score = _score(errors, entry.name, head.name, ranking)
-    held_back = ranked.is_attack and rules.is_masked(entry) and entry is not head
-    key = rules.rank_key(score, _score(errors, head.name, head.name, ranking), metric, held_back)
+    key = rules.rank_key(score, metric)
     if not rules.is_sound(entry, ranked):
         key = math.nan
     elif metric != "accuracy" and not rules.is_sound(head, ranked):
         key = math.nan
-        notes.append("Unranked because its baseline is. Choose another with --baseline.")
+        notes.append("Unranked, because the baseline has no rank. Choose another with --baseline.")
     elif math.isnan(key) and entry is head:
         notes.append(
             f"The baseline has no accuracy drop under {ranking}, so RNAE is undefined. "
             f"Use --rank-by {ranking}:accuracy, or higher levels."
         )
     elif metric == "rnae" and key == score["nae"] != score["rnae"]:
-        notes.append("Placed by its NAE: it makes more errors than its baseline.")
-    return row | {"notes": notes, "key": key}
+        notes.append("Placed by NAE, because the model makes more errors than its baseline.")
+    draws = (
+        np.stack([measured.clean, measured.threatened]) if measured and metric == "rnae" else None
+    )
+    masked = ranked.is_attack and rules.is_masked(entry)
+    return row | {"notes": notes}, Contender(entry.name, key, draws, masked)
 
 
 def _board_notes(

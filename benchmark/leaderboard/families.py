@@ -10,6 +10,7 @@ import pandas as pd
 from benchmark.leaderboard import rules
 from benchmark.leaderboard.board import Board
 from benchmark.leaderboard.bootstrap import Draws
+from benchmark.leaderboard.ranking import Contender, places
 from benchmark.leaderboard.seed_variance import family_ratio, seed_spread
 from benchmark.messages.errors import BenchError
 from benchmark.store.runs import Entry
@@ -35,6 +36,7 @@ class Families:
             for name, kin in self.members.items()
             if head_of[kin[0].name] in family_of
         }
+        self.place_notes: dict[str, str] = {}  # filled in by `frame`
         self.left_out = [
             entry.name
             for entry in board.section.entries
@@ -48,14 +50,23 @@ class Families:
                 f"No {self.board.section.dataset} model of this run comes from `bench train`, "
                 "so there are no families."
             )
-        frame = pd.DataFrame([self._row(name) for name in self.baselines])
-        frame["rank"] = frame.groupby("baseline")["key"].rank(method="min").astype("Int64")
-        return frame.sort_values(["baseline", "rank", "name"], ignore_index=True).drop(
-            columns="key"
-        )
+        rows = {name: self._row(name) for name in self.baselines}
+        for baseline in dict.fromkeys(self.baselines.values()):
+            group = [self._contender(row) for row in rows.values() if row["baseline"] == baseline]
+            for name, (rank, note) in places(group).items():
+                rows[name]["rank"] = rank
+                self.place_notes |= {name: note} if note else {}
+        frame = pd.DataFrame(rows.values()).astype({"rank": "Int64"})
+        return frame.sort_values(["baseline", "rank", "name"], ignore_index=True)
+
+    def _contender(self, row: dict[str, Any]) -> Contender:
+        name, (ranking, metric) = row["name"], self.board.ranking
+        key = rules.rank_key(self._score(name, row["baseline"], ranking), metric)
+        errors = [self._draws(name, ranking, part).mean(0) for part in ("clean", "threatened")]
+        return Contender(name, key, np.stack(errors) if metric == "rnae" else None)
 
     def _row(self, name: str) -> dict[str, Any]:
-        baseline, (ranking, metric) = self.baselines[name], self.board.ranking
+        baseline, ranking = self.baselines[name], self.board.ranking[0]
         row: dict[str, Any] = {"rank": None, "name": name, "baseline": baseline}
         row["seeds"] = len(self.members[name])
         row["clean"] = 1 - self._draws(name, ranking, "clean")[:, 0].mean()
@@ -63,8 +74,7 @@ class Families:
             score = self._score(name, baseline, threat)
             row |= {f"{threat}:{key}": value for key, value in score.items()}
             row[f"{threat}:verdict"] = rules.verdict(score)
-        scores = (self._score(of, baseline, ranking) for of in (name, baseline))
-        return row | {"key": rules.rank_key(next(scores), next(scores), metric, False)}
+        return row
 
     def _score(self, name: str, baseline: str, threat: str) -> Mapping[str, float]:
         score = {"accuracy": float(1 - self._draws(name, threat, "threatened")[:, 0].mean())}

@@ -1,4 +1,4 @@
-"""AttackState, and who may be ranked where."""
+"""Verdicts, who may be ranked, and the notes that say why."""
 
 import math
 from collections.abc import Mapping
@@ -29,7 +29,7 @@ def why_mixed(threat: str, score: Score) -> str:
         )
     else:
         cause = "loses more than its baseline, but starts higher and still makes fewer errors"
-    return f"Mixed under {threat}: it {cause} (NAE {score['nae']:.3f})."
+    return f"Mixed under {threat}: the model {cause} (NAE {score['nae']:.3f})."
 
 
 def findings(entry: Entry) -> tuple[Finding, ...]:
@@ -57,30 +57,31 @@ def check_notes(entry: Entry, ranking: Threat, dataset: str) -> list[str]:
     again = f"`bench run --models {entry.name} --dataset {dataset}"
     if found[0].check in ("random", "batch"):
         return [
-            f"Unranked: {reasons}. Turn off noise, dropout and batch statistics in its eval mode, "
+            f"Unranked: {reasons}. Turn off noise, dropout and batch statistics in eval mode, "
             f"then measure it with {again}`."
         ]
     if not is_masked(entry):
         return [f"Unranked: {reasons}. The two should agree, so please report this as a bug."]
     if is_sound(entry, ranking) and ranking.is_attack:
         return [
-            f"Never ranked above its baseline, as its accuracy is only an upper bound: {reasons}."
+            "Ranked only below the models that pass the checks, since masked gradients can hide "
+            f"examples from any attack: {reasons}."
         ]
-    lead = "Its accuracy under attack is too high" if is_sound(entry, ranking) else "Unranked"
+    lead = "The accuracy under attack is too high" if is_sound(entry, ranking) else "Unranked"
     return [f"{lead}: {reasons}. Measure it with {again} --protocol strong`."]
 
 
-def rank_key(score: Score, baseline: Score, metric: str, held_back: bool) -> float:
-    """Lower ranks higher; NaN is not ranked. A model that is held back stays below its baseline."""
+def weak_attack_notes(entry: Entry) -> list[str]:
+    return [
+        f"{threat} is too weak to show robustness: at {weak.level} it leaves {weak.accuracy:.0%} "
+        f"of the first {weak.images} images, where pgd-margin leaves {weak.under_margin:.0%}."
+        for threat, weak in entry.weak_attacks.items()
+    ]
 
-    def value(of: Score) -> float:
-        return float(-of["accuracy"] if metric == "accuracy" else of[metric])
 
-    key = value(score)
+def rank_key(score: Score, metric: str) -> float:
+    """Lower ranks higher; NaN is not ranked."""
+    key = float(-score["accuracy"] if metric == "accuracy" else score[metric])
     # With no interval, any excess of errors counts.
     errs_more = (score["nae"] if math.isnan(score["nae_low"]) else score["nae_low"]) > 1
-    if metric == "rnae" and errs_more and key <= 1:
-        return float(score["nae"])
-    return (
-        math.nextafter(value(baseline), math.inf) if held_back and key <= value(baseline) else key
-    )
+    return float(score["nae"]) if metric == "rnae" and errs_more and key <= 1 else key

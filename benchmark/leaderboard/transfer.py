@@ -3,6 +3,7 @@
 import pandas as pd
 
 from benchmark.leaderboard.board import Board, make_board
+from benchmark.leaderboard.rules import findings
 from benchmark.store.runs import TRANSFER, read_run, run_names
 from benchmark.workspace.layers import Workspace
 
@@ -31,4 +32,9 @@ def transfer_matrix(board: Board) -> pd.DataFrame:
     matrix = pd.DataFrame({source: rows[f"{name}:accuracy"] for source, name in sources.items()}).T
     matrix.attrs["level"] = next(iter(board.section.threats.values())).levels[0]
     matrix.attrs["images"] = board.images
+    matrix.attrs["failed_checks"] = {
+        entry.name: "; ".join(finding.reason for finding in findings(entry))
+        for entry in board.section.entries
+        if entry.name in sources and findings(entry)
+    }
     return matrix.rename_axis(index="source", columns="target")

@@ -10,6 +10,7 @@ from benchmark.report.tables import MISSING, Table, number, percent
 
 type Row = Mapping[str, Any]
 _MARKS = {"better": "+", "worse": "!", "mixed": "~", "unsure": "?"}
+_STORED_ONLY = {"format", "provenance", "baselines"}
 
 
 def boards_output(boards: list[Board], *, details: bool = False) -> Output:
@@ -118,8 +119,10 @@ def _marked(row: Row, threat: str) -> str:
 
 
 def cross_check_note(board: Board) -> str | None:
-    checked = [e.checks for e in board.section.entries if e.checks and e.checks.cross_check]
-    if not checked:
+    """Not beside a weak attack, which it would seem to endorse: ART only checks our own PGD."""
+    entries = board.section.entries
+    checked = [entry.checks for entry in entries if entry.checks and entry.checks.cross_check]
+    if not checked or any(entry.weak_attacks for entry in entries):
         return None
     agree = sum(all(finding.check != "art" for finding in checks.findings) for checks in checked)
     return f"ART cross-check: agrees for {agree} of {len(checked)} models."
@@ -139,10 +142,11 @@ def _document(board: Board) -> dict[str, Any]:
             for name, threat in section.threats.items()
         }
         keys = ("name", "baseline", "baseline_kind", "rank", "clean", "notes")
-        checks = entry.checks.model_dump(exclude={"format", "provenance"}) if entry.checks else None
+        checks = entry.checks and entry.checks.model_dump(exclude=_STORED_ONLY)
+        weak = {name: each.plain() for name, each in entry.weak_attacks.items()}
         models.append(
             {key: row[key] for key in keys}
-            | {"threats": threats, "checks": checks, "error": entry.error}
+            | {"threats": threats, "checks": checks, "weak_attacks": weak, "error": entry.error}
         )
     return {
         "dataset": section.dataset,

@@ -40,7 +40,7 @@ def _notes(families: Families, frame: pd.DataFrame) -> list[str]:
             "Left out, as they or their baselines are unranked or not from `bench train`: "
             f"{', '.join(families.left_out)}."
         )
-    return notes
+    return notes + [f"{name}: {note}" for name, note in families.place_notes.items()]
 
 
 def _tables(families: Families, frame: pd.DataFrame) -> Iterator[Table]:

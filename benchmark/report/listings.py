@@ -92,6 +92,13 @@ def transfer_title(matrix: pd.DataFrame) -> str:
     )
 
 
+def transfer_notes(matrix: pd.DataFrame) -> list[str]:
+    return [
+        f"{name} failed a check, so examples made on it may be weak: {reasons}."
+        for name, reasons in matrix.attrs["failed_checks"].items()
+    ] or ["No model failed a check for gradient masking."]
+
+
 def transfer_output(matrix: pd.DataFrame) -> Output:
     def tables() -> list[Table]:
         # Targets go by their row's number: names are too wide for a matrix.
@@ -100,7 +107,14 @@ def transfer_output(matrix: pd.DataFrame) -> Output:
             [number, str(source), *map(percent, values)]
             for number, source, values in zip(numbers, matrix.index, matrix.to_numpy(), strict=True)
         ]
-        return [Table(transfer_title(matrix), ["#", "source, by target", *numbers], rows)]
+        return [
+            Table(
+                transfer_title(matrix),
+                ["#", "source, by target", *numbers],
+                rows,
+                transfer_notes(matrix),
+            )
+        ]
 
     return Output(
         tables,

@@ -15,7 +15,7 @@ from benchmark.messages.errors import BenchError
 from benchmark.report.boards import board_tables
 from benchmark.report.examples import make_gallery
 from benchmark.report.figures import accuracy_plot, figure_bytes, forest_plot, heat_map
-from benchmark.report.listings import transfer_title
+from benchmark.report.listings import transfer_notes, transfer_title
 from benchmark.report.provenance import checks_table, provenance_tables
 from benchmark.store.runs import TRANSFER
 from benchmark.workspace.files import write_atomically
@@ -78,4 +78,5 @@ def _figures(workspace: Workspace, board: Board) -> Iterator[tuple[str, str, Fig
                 yield f"{dataset}-{baseline}-{kind}", caption, plot(board, baseline, rows)
     if transfer := matching_transfer(workspace, board):
         matrix = transfer_matrix(transfer)
-        yield f"{dataset}-transfer", transfer_title(matrix), heat_map(matrix)
+        caption = " ".join([f"{transfer_title(matrix)}.", *transfer_notes(matrix)])
+        yield f"{dataset}-transfer", caption, heat_map(matrix)

@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from benchmark.evaluation.block import Block
-from benchmark.evaluation.results import SAMPLE_IMAGES, Outcomes
+from benchmark.evaluation.results import SAMPLE_IMAGES, Outcomes, Yardstick
 from benchmark.messages.console import progress, say
 from benchmark.messages.culprit import say_if_debugging
 from benchmark.running.plan import DatasetPlan, ModelPlan, Unit
 from benchmark.running.tasks import Executor, Failure, Task
-from benchmark.store.checks import write_checks
+from benchmark.store.checks import checks_folder, write_check
 from benchmark.store.outcomes import write_outcomes
 from benchmark.threats.threat import Threat
 from benchmark.workspace.files import write_atomically
@@ -29,35 +29,49 @@ class Measurement:
         self._last_block = lru_cache(maxsize=1)(self._block)  # its threats come one after another
 
     def run(self) -> None:
-        self._check([model for model in self.plan.models.values() if self.plan.needs_checks(model)])
-        self._measure(
-            [(m, unit) for m in self.plan.models.values() for unit in self.plan.pending(m)]
+        models = self.plan.models.values()
+        self._check([model for model in models if not model.error and not model.checks])
+        self._measure([(model, unit) for model in models for unit in self.plan.pending(model)])
+        self._measure_yardsticks(
+            [(m, threat) for m in models for threat, found in m.yardsticks.items() if not found]
         )
 
     def _check(self, models: list[ModelPlan]) -> None:
         with progress(len(models)) as advance:
             advance(0, f"{self.plan.dataset.name}: checking")
-            for model, checks in self.executor.results(self._check_tasks(models)):
+            for model, checks in self.executor.results(map(self._check_task, models)):
                 advance(1, f"{self.plan.dataset.name}: checking")
                 if isinstance(checks, Failure):
                     _fail(model, checks)
                     continue
                 model.checks = checks
-                write_checks(self.request.workspace, model.model.identity, self.data, checks)
+                folder = checks_folder(model.model.identity, self.data, checks.baselines)
+                write_check(self.request.workspace, folder, checks)
                 if not checks.fast_copy:
                     say(f"{model.model.name}: ART disagreed, so the fast copy is not used.")
-                    self.plan.drop_fast_copy_outcomes(model)
+                self.plan.drop_unvouched_outcomes(model)
 
-    def _check_tasks(self, models: list[ModelPlan]) -> Iterator[Task]:
-        for model in models:
-            baseline = self.plan.models[model.baseline]
-            usable = baseline is not model and not baseline.error
-            arguments = {
-                "model": self._pack(model.model),
-                "sample": self.sample,
-                "baseline": self._pack(baseline.model) if usable else None,
-            }
-            yield Task(model, "check", arguments)
+    def _check_task(self, model: ModelPlan) -> Task:
+        baselines = [self._pack(baseline) for baseline in model.checked_against.values()]
+        arguments = {"model": self._pack(model.model), "sample": self.sample}
+        return Task(model, "check", arguments | {"baselines": baselines})
+
+    def _measure_yardsticks(self, work: list[tuple[ModelPlan, str]]) -> None:
+        images = range(self.plan.yardstick_images)
+        tasks = (
+            self._task((model, name), model, self.plan.threats[name].as_margin(), images, seed=0)
+            for model, name in work
+            if not model.error
+        )
+        with progress(len(work)) as advance:
+            for (model, name), outcomes in self.executor.results(tasks):
+                advance(1, f"{model.model.name}: holding {name} against pgd-margin")
+                if isinstance(outcomes, Failure):
+                    _fail(model, outcomes)
+                    continue
+                accuracy = outcomes.correct.mean((0, 2)).tolist()
+                model.yardsticks[name] = found = Yardstick(images=len(images), accuracy=accuracy)
+                write_check(self.request.workspace, self.plan.yardstick_folder(model, name), found)
 
     def _measure(self, work: list[tuple[ModelPlan, Unit]]) -> None:
         with progress(sum(self._cost(unit) for _, unit in work)) as advance:
@@ -72,20 +86,23 @@ class Measurement:
 
     def _unit_tasks(self, work: list[tuple[ModelPlan, Unit]]) -> Iterator[Task]:
         for model, unit in work:
-            if model.error or not model.checks:
-                continue
-            threat = self.plan.threats[unit.threat]
-            arguments = {
-                "model": self._pack(model.model),
-                "sample": self.sample,
-                "block": self._last_block(unit.block),
-                "threat": threat,
-                "sources": {name: self._pack(model.sources[name]) for name in threat.sources},
-                "seed": self.request.seed,
-                "fast": model.checks.fast_copy,
-                "keep_examples": self.request.save_examples is not None,
-            }
-            yield Task((model, unit), "measure", arguments)
+            if not model.error:
+                threat, seed = self.plan.threats[unit.threat], self.request.seed
+                yield self._task((model, unit), model, threat, unit.block, seed)
+
+    def _task(self, tag: object, model: ModelPlan, threat: Threat, rows: range, seed: int) -> Task:
+        assert model.checks
+        arguments = {
+            "model": self._pack(model.model),
+            "sample": self.sample,
+            "block": self._last_block(rows),
+            "threat": threat,
+            "sources": {name: self._pack(model.sources[name]) for name in threat.sources},
+            "seed": seed,
+            "fast": model.checks.fast_copy,
+            "keep_examples": self.request.save_examples is not None,
+        }
+        return Task(tag, "measure", arguments)
 
     def _store(self, model: ModelPlan, unit: Unit, outcomes: Outcomes) -> None:
         name, start = model.model.name, unit.block.start

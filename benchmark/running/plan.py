@@ -1,17 +1,20 @@
 """Cutting a request into units of work, and finding which of them are stored."""
 
+import contextlib
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from benchmark.datasets.catalog import Dataset, find_dataset
-from benchmark.evaluation.results import Checks
+from benchmark.evaluation.results import YARDSTICK_IMAGES, Checks, Yardstick
 from benchmark.messages.errors import BenchError, look_up
 from benchmark.running.request import Request
-from benchmark.store.checks import find_checks
+from benchmark.store.checks import checks_folder, find_check, yardstick_folder
 from benchmark.store.outcomes import find_stored, outcome_key
-from benchmark.threats.protocol import split_rank_by
+from benchmark.store.runs import TRANSFER
+from benchmark.threats.methods import MARGIN
+from benchmark.threats.protocol import built_in_threats, split_rank_by
 from benchmark.threats.threat import Threat
 from benchmark.workspace.selection import select
 from benchmark.zoo.catalog import Zoo, read_zoo
@@ -35,7 +38,9 @@ class ModelPlan:
     sources: dict[str, Model]  # by the name that a transfer stage gives them
     keys: dict[str, str] = field(default_factory=dict)  # by threat
     files: dict[str, dict[int, str]] = field(default_factory=dict)  # by threat, then block start
+    checked_against: dict[str, Model] = field(default_factory=dict)  # by identity
     checks: Checks | None = None
+    yardsticks: dict[str, Yardstick | None] = field(default_factory=dict)  # by threat
     error: str | None = None
     measured: int = 0
 
@@ -44,7 +49,8 @@ class DatasetPlan:
     def __init__(self, request: Request, dataset: Dataset, chosen: list[str], zoo: Zoo) -> None:
         self.request, self.dataset = request, dataset
         self.zoo = {name: model for name, model in zoo.items() if dataset.suits(model.card.dataset)}
-        _, protocol = request.named_protocol
+        protocol_name, protocol = request.named_protocol
+        self._is_transfer = protocol_name == TRANSFER
         self.threats = protocol.for_dataset(dataset.family)
         self.images = min(request.images or protocol.images or dataset.size, dataset.size)
         # Of a board with several datasets, --baseline changes only the one that it fits.
@@ -70,16 +76,27 @@ class DatasetPlan:
             if block.start not in plan.files[threat]
         ]
 
-    def needs_checks(self, plan: ModelPlan) -> bool:
-        """Checks are part of every measurement: they vouch for this machine's fast copy."""
-        return not plan.error and (plan.checks is None or bool(self.pending(plan)))
+    def has_work(self, plan: ModelPlan) -> bool:
+        unchecked = plan.checks is None or None in plan.yardsticks.values()
+        return not plan.error and (unchecked or bool(self.pending(plan)))
 
-    def drop_fast_copy_outcomes(self, plan: ModelPlan) -> None:
+    @property
+    def yardstick_images(self) -> int:
+        return min(YARDSTICK_IMAGES, len(self.blocks[0]))
+
+    def yardstick_folder(self, plan: ModelPlan, threat: str) -> str:
+        place = (plan.model.identity, self.dataset.sha256)
+        return yardstick_folder(*place, self.threats[threat], self.yardstick_images)
+
+    def drop_unvouched_outcomes(self, plan: ModelPlan) -> None:
         for threat, files in plan.files.items():
             blocks = [block for block in self.blocks if block.start in files]
-            plan.files[threat] = find_stored(
-                self.request.workspace, plan.keys[threat], blocks, fast_copy_ok=False
-            )
+            plan.files[threat] = self._stored(plan, threat, blocks)
+
+    def _stored(self, plan: ModelPlan, threat: str, blocks: list[range]) -> dict[int, str]:
+        checks = plan.checks if self.threats[threat].is_attack else None
+        usable = checks.vouch_for if checks else lambda provenance: True
+        return find_stored(self.request.workspace, plan.keys[threat], blocks, usable)
 
     def _add_baselines(self, plan: ModelPlan) -> None:
         while plan.baseline in self.zoo and plan.baseline not in self.models:
@@ -91,32 +108,59 @@ class DatasetPlan:
         for name, model in self.zoo.items():
             if name not in self.models and model.card.baseline in baselines:
                 plan = self._plan(model, False, False)
-                if not plan.error and not self.needs_checks(plan):
+                if not plan.error and not self.has_work(plan):
                     self.models[name] = plan
 
     def _plan(self, model: Model, fresh: bool, examples: bool) -> ModelPlan:
-        workspace, data = self.request.workspace, self.dataset.sha256
         plan = ModelPlan(model, self._baseline or model.card.baseline, {})
         try:
             baseline = look_up(f"{self.dataset.name} baseline", plan.baseline, self.zoo)
-            plan.checks = find_checks(workspace, model.identity, data)
             for name, threat in self.threats.items():
                 sources = dict(self._sources(threat, baseline))
                 plan.sources |= sources
                 identities = [source.identity for source in sources.values()]
                 plan.keys[name] = outcome_key(
-                    model.identity, data, threat, identities, self.request.seed
+                    model.identity, self.dataset.sha256, threat, identities, self.request.seed
                 )
+            self._find_checks(plan, fresh)
         except BenchError as error:
             plan.error = str(error)
             return plan
-        fast_copy_ok = plan.checks is None or plan.checks.fast_copy
         for name, threat in self.threats.items():
             again = fresh or (examples and threat.is_attack)  # examples are not stored
-            plan.files[name] = find_stored(
-                workspace, plan.keys[name], [] if again else self.blocks, fast_copy_ok=fast_copy_ok
-            )
+            plan.files[name] = self._stored(plan, name, [] if again else self.blocks)
         return plan
+
+    def _find_checks(self, plan: ModelPlan, fresh: bool) -> None:
+        model, workspace = plan.model, self.request.workspace
+        # The card's baseline always takes part, so that no --baseline hides what it shows. Shipped
+        # models keep their shipped checks, and a transfer matrix has no baseline to speak of.
+        names = {model.card.baseline}
+        if not model.shipped and not self._is_transfer:
+            names.add(plan.baseline)
+        for name in sorted(names & self.zoo.keys()):
+            with contextlib.suppress(BenchError):  # a broken one is reported under its own name
+                plan.checked_against[self.zoo[name].identity] = self.zoo[name]
+        plan.checked_against.pop(model.identity, None)
+        plan.yardsticks = dict.fromkeys(self._users_attacks)
+        if not fresh:
+            folder = checks_folder(model.identity, self.dataset.sha256, plan.checked_against)
+            plan.checks = find_check(workspace, folder, Checks)
+            for threat in plan.yardsticks:
+                folder = self.yardstick_folder(plan, threat)
+                plan.yardsticks[threat] = find_check(workspace, folder, Yardstick)
+
+    @cached_property
+    def _users_attacks(self) -> list[str]:
+        """The threats of unknown strength, which are held against `pgd-margin`."""
+        return [
+            name
+            for name, threat in self.threats.items()
+            if threat.is_attack
+            and not self._is_transfer
+            and all(stage.method != MARGIN for stage in threat.stages)
+            and threat.key not in built_in_threats(self.dataset.family)
+        ]
 
     def _sources(self, threat: Threat, baseline: Model) -> Iterator[tuple[str, Model]]:
         for name in threat.sources:

@@ -6,6 +6,7 @@ from benchmark.messages.console import say
 from benchmark.messages.errors import BenchError
 from benchmark.running.plan import DatasetPlan, ModelPlan, make_plans
 from benchmark.running.request import Request
+from benchmark.running.weak_attacks import weak_attack
 from benchmark.store.runs import (
     LATEST,
     Entry,
@@ -22,10 +23,11 @@ def execute_run(request: Request) -> Run:
     """A model that fails is recorded in the run with its error; the others go on."""
     earlier = existing_run(request.workspace, request.name) if request.name else None
     plans = make_plans(request)
-    busy = [plan for plan in plans if any(map(plan.needs_checks, plan.models.values()))]
+    busy = [plan for plan in plans if any(map(plan.has_work, plan.models.values()))]
     kept = None if request.replace else earlier
     if kept and (
-        busy or manifest(request, plans).outcomes_and_ranking() != kept.outcomes_and_ranking()
+        any(plan.pending(model) for plan in busy for model in plan.models.values())
+        or manifest(request, plans).outcomes_and_ranking() != kept.outcomes_and_ranking()
     ):
         raise BenchError(name_taken(kept.name))
     if busy:
@@ -82,18 +84,27 @@ def _section(plan: DatasetPlan) -> Section:
         measured_units=measured,
         reused_units=held - measured,
         threats=plan.threats,
-        entries=tuple(map(_entry, models)),
+        entries=tuple(_entry(model, plan) for model in models),
     )
 
 
-def _entry(plan: ModelPlan) -> Entry:
-    entry = Entry(name=plan.model.name, baseline=plan.baseline, card=plan.model.card)
-    if plan.error:
-        return entry.model_copy(update={"error": plan.error})
+def _entry(model: ModelPlan, plan: DatasetPlan) -> Entry:
+    entry = Entry(name=model.model.name, baseline=model.baseline, card=model.model.card)
+    if model.error:
+        return entry.model_copy(update={"error": model.error})
     outcomes = {
-        threat: Series(key=plan.keys[threat], files=tuple(files[start] for start in sorted(files)))
-        for threat, files in plan.files.items()
+        threat: Series(key=model.keys[threat], files=tuple(files[at] for at in sorted(files)))
+        for threat, files in model.files.items()
     }
-    return entry.model_copy(
-        update={"identity": plan.model.identity, "outcomes": outcomes, "checks": plan.checks}
-    )
+    weak_attacks = {
+        name: weak
+        for name, yardstick in model.yardsticks.items()
+        if yardstick
+        and (
+            weak := weak_attack(
+                plan.request.workspace, plan.threats[name], outcomes[name], yardstick
+            )
+        )
+    }
+    found = {"outcomes": outcomes, "checks": model.checks, "weak_attacks": weak_attacks}
+    return entry.model_copy(update=found | {"identity": model.model.identity})

@@ -35,7 +35,7 @@ def in_attack_threads[T, R](
 
         try:
             torch.get_num_threads()  # a thread's first call would overwrite what was set before it
-            torch.set_num_threads(cores // threads)
+            torch.set_num_threads(max(1, cores // threads))
             return work(pool, on_step)
         except BaseException as error:
             errors.append(error)

@@ -33,7 +33,7 @@ class Batching:
                 results.append(work(slice(start, start + size)))
                 start += size
             except (RuntimeError, MemoryError) as error:
-                if not _is_out_of_memory(error):
+                if not is_out_of_memory(error):
                     raise
                 if size == 1:
                     raise BenchError("Out of memory on a single image. Free some memory.") from None
@@ -41,7 +41,7 @@ class Batching:
         return results
 
 
-def _is_out_of_memory(error: Exception) -> bool:
+def is_out_of_memory(error: Exception) -> bool:
     on_cpu = "can't allocate memory" in str(error) or "not enough memory" in str(error)
     return on_cpu or isinstance(error, torch.OutOfMemoryError | MemoryError)
 

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.fx import GraphModule, Node
+from torch.overrides import has_torch_function_unary
 
 from benchmark.speed.tracing import redirect
 
@@ -31,7 +32,8 @@ class _OnBits(torch.autograd.Function):
 
 
 def relu(x: Tensor, inplace: bool) -> Tensor:
-    if x.dtype == torch.bfloat16 and x.numel() >= FEWEST_VALUES:
+    watched = has_torch_function_unary(x)  # a soft backward pass must see a plain ReLU
+    if not watched and x.dtype == torch.bfloat16 and x.numel() >= FEWEST_VALUES:
         return _OnBits.apply(x, inplace)
     return nn.functional.relu(x, inplace)
 

@@ -18,7 +18,7 @@ PRECISE_STEPS = 3
 CLOSE_MARGIN = 0.5
 
 
-class _KnownGradient(torch.autograd.Function):
+class KnownGradient(torch.autograd.Function):
     """Hands over a gradient that was worked out batch by batch, so that no graph outlives one."""
 
     @staticmethod
@@ -75,7 +75,7 @@ class LiveRows(nn.Module):
                 close = rows[(margins < CLOSE_MARGIN) & ~self.state.fooled[rows]]
                 if len(close):
                     self._search(self.searcher.precise, close, iterates)
-        return _KnownGradient.apply(pixels, self.gradient, self.classes)
+        return KnownGradient.apply(pixels, self.gradient, self.classes)
 
     def _search(self, copy: SearchCopy, rows: Tensor, iterates: Tensor) -> Tensor:
         """Fill in the gradient of these rows, and return their margins."""

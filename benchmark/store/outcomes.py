@@ -3,9 +3,9 @@
 import datetime
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -29,7 +29,8 @@ class Damaged(BenchError):
 
 def outcome_key(model: str, data: str, threat: Threat, sources: Sequence[str], seed: int) -> str:
     """`model` and `sources` are identities, and `data` is the test set's hash."""
-    return fingerprint(METHOD_VERSION, model, data, threat.key, list(sources), seed)[:24]
+    meaning = (model, data, threat.key, list(sources), seed, *threat.revisions)
+    return fingerprint(METHOD_VERSION, *meaning)[:24]
 
 
 def outcome_folder(key: str) -> str:
@@ -119,9 +120,15 @@ def read_series(workspace: Workspace, key: str, names: Sequence[str], images: in
 
 
 def find_stored(
-    workspace: Workspace, key: str, blocks: Sequence[range], *, fast_copy_ok: bool
+    workspace: Workspace,
+    key: str,
+    blocks: Sequence[range],
+    usable: Callable[[dict[str, Any]], bool],
 ) -> dict[int, str]:
-    """For each block's start, a sound file that covers it: an exact fit first, then the newest."""
+    """For each block's start, a sound file that covers it: an exact fit first, then the newest.
+
+    `usable` is asked about each file's provenance.
+    """
     names = [path.name for path in workspace.files(outcome_folder(key), ".parquet")]
     by_start: dict[int, list[OutcomeFile]] = {}
     for file in filter(None, map(OutcomeFile.named, names)):
@@ -136,7 +143,7 @@ def find_stored(
             except Damaged as damage:
                 say(f"{damage} It is not used.")
                 continue
-            if fast_copy_ok or not provenance["fast_copy"]:
+            if usable(provenance):
                 found[block.start] = file.name
                 break
     return found

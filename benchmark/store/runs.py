@@ -32,6 +32,15 @@ class Printed(Record):
     threats: dict[str, tuple[float, ...]]
 
 
+class WeakAttack(Record):
+    """A level at which a user's attack leaves far more than `pgd-margin`, on the first images."""
+
+    level: str
+    images: int
+    accuracy: float
+    under_margin: float
+
+
 class Entry(Record):
     name: Name
     baseline: Name
@@ -40,6 +49,7 @@ class Entry(Record):
     outcomes: dict[str, Series] = {}
     printed: Printed | None = None
     checks: Checks | None = None
+    weak_attacks: dict[str, WeakAttack] = {}  # by threat
     error: str | None = None
 
 
@@ -67,7 +77,7 @@ class Section(Record):
 class Run(Record):
     KIND = "run"
 
-    format: int = 1
+    format: int = 2
     name: Name
     created: str
     protocol: str

@@ -1,6 +1,5 @@
 """Each attack method as a call to the library that implements it."""
 
-import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +7,8 @@ from typing import Any
 import torchattacks
 from torch import Tensor, nn
 
-from benchmark.messages.errors import BenchError, import_extra, look_up, suggestion
+from benchmark.messages.errors import BenchError, import_extra
+from benchmark.threats.library_attacks import library_attack, library_class
 from benchmark.threats.methods import LIBRARY_PREFIX
 from benchmark.threats.threat import Stage
 
@@ -42,6 +42,11 @@ def _apgd(call: Call) -> Any:
     return torchattacks.APGD(call.model, norm, call.eps, steps, seed=call.seed, loss=loss)
 
 
+def _best_of_apgd(call: Call) -> Attack:
+    # Called plainly, APGD gives back the clean image wherever it has not fooled its own model.
+    return lambda x, y: _apgd(call).perturb(x, y, best_loss=True)[1]
+
+
 def _square(call: Call) -> Any:
     norm, queries = call.settings["norm"], call.settings["queries"]
     return torchattacks.Square(call.model, norm, call.eps, queries, seed=call.seed)
@@ -67,7 +72,7 @@ _BUILDERS: dict[str, Callable[[Call], Attack]] = {
     "pgd-l2": lambda call: _pgd(torchattacks.PGDL2, call),
     "fgsm": lambda call: torchattacks.FGSM(call.model, call.eps),
     "apgd": _apgd,
-    "transfer-apgd": _apgd,
+    "transfer-apgd": _best_of_apgd,
     "square": _square,
     "autoattack": _autoattack,
 }
@@ -78,10 +83,7 @@ def make_attack(stage: Stage, model: nn.Module, eps: float, *, seed: int, classe
     seed %= 2**32
     if stage.method in _BUILDERS:
         return _BUILDERS[stage.method](Call(model, eps, seed, classes, stage.settings))
-    kind = _library_class(stage)
-    offered = {"eps": eps, "seed": seed, "n_classes": classes} | stage.settings
-    accepted = inspect.signature(kind).parameters
-    return kind(model, **{key: value for key, value in offered.items() if key in accepted})
+    return library_attack(stage, model, eps, seed=seed, classes=classes)
 
 
 def require_available(stage: Stage) -> None:
@@ -89,17 +91,4 @@ def require_available(stage: Stage) -> None:
     if stage.method == "autoattack":
         import_extra("pyautoattack", "autoattack")
     elif stage.method.startswith(LIBRARY_PREFIX):
-        _library_class(stage)
-
-
-def _library_class(stage: Stage) -> Any:
-    classes = {
-        name: kind
-        for name, kind in vars(torchattacks).items()
-        if inspect.isclass(kind) and kind.__module__.startswith("torchattacks.attacks.")
-    }
-    kind = look_up("torchattacks class", stage.method.removeprefix(LIBRARY_PREFIX), classes)
-    known = {"norm", *inspect.signature(kind).parameters} - {"model", "eps"}
-    for key in stage.settings.keys() - known:
-        raise BenchError(f"{stage.method} has no setting '{key}'. {suggestion(key, known)}")
-    return kind
+        library_class(stage)

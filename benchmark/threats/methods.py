@@ -7,6 +7,7 @@ from benchmark.messages.errors import suggestion
 from benchmark.threats.levels import AMOUNT, L2, LINF, RADIUS, RELATIVE, SIGMA, Scale
 
 LIBRARY_PREFIX = "torchattacks:"
+MARGIN = "pgd-margin"
 NORMS = {"Linf": LINF, "L2": L2}
 LIMITS = {"steps": 10_000, "queries": 100_000, "reach": 10_000}
 CHOICES = {"norm": tuple(NORMS), "loss": ("ce", "dlr")}
@@ -25,6 +26,7 @@ _PGD = {"steps": 20, "reach": 2.5, "random_start": True}
 _APGD = {"steps": 100, "loss": "ce", "norm": "Linf"}
 
 METHODS = {
+    MARGIN: Method({"norm": "Linf"}),
     "pgd": Method(_PGD, LINF),
     "pgd-l2": Method(_PGD, L2),
     "fgsm": Method({}, LINF),
@@ -39,6 +41,11 @@ METHODS = {
     "blur": Method(scale=RADIUS, is_attack=False),
 }
 _ANY_TORCHATTACK = Method({"norm": "Linf"})
+
+# Rises for a method when its stored outcomes would mean something else. The others are at 1.
+_CORRECTED = ("PIFGSM", "PIFGSMPP", "CW", "EADL1", "EADEN")
+_REFUSED = ("AutoAttack", "OnePixel", "SparseFool", "JSMA", "Pixle")
+REVISIONS = {"transfer-apgd": 2} | {LIBRARY_PREFIX + name: 2 for name in _CORRECTED + _REFUSED}
 
 
 def find_method(name: str) -> Method:

@@ -1,6 +1,7 @@
 """A protocol: named threats, and the one to rank by."""
 
 from collections.abc import Iterable, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -49,6 +50,13 @@ class Protocol(Record):
 def read_protocol(name: str | Path) -> tuple[str, Protocol]:
     """The protocol and the name that boards show: a file keeps its suffix, to differ from ours."""
     return Path(name).name, Protocol.built_in_or_file(name, PROTOCOLS)
+
+
+@cache
+def built_in_threats(dataset: str) -> set[str]:
+    """The keys of the threats in our own protocols."""
+    protocols = map(Protocol.read, PROTOCOLS.glob("*.toml"))
+    return {threat.key for each in protocols for threat in each.for_dataset(dataset).values()}
 
 
 def split_rank_by(rank_by: str, threats: Iterable[str]) -> tuple[str, str]:

@@ -6,7 +6,7 @@ from typing import Any, Self
 from pydantic import Field, field_validator, model_validator
 
 from benchmark.threats.levels import Scale, level_label, level_value
-from benchmark.threats.methods import NORMS, complete_settings, find_method
+from benchmark.threats.methods import MARGIN, NORMS, REVISIONS, complete_settings, find_method
 from benchmark.workspace.hashing import fingerprint
 from benchmark.workspace.records import Record
 
@@ -86,6 +86,15 @@ class Threat(Record):
     def sources(self) -> list[str]:
         """The models on which examples are made for transfer."""
         return list(dict.fromkeys(stage.source for stage in self.stages if stage.source))
+
+    @property
+    def revisions(self) -> list[int]:
+        return [REVISIONS[stage.method] for stage in self.stages if stage.method in REVISIONS]
+
+    def as_margin(self) -> Threat:
+        """`pgd-margin` at this attack's levels, and under its norm."""
+        norm = next(name for name, scale in NORMS.items() if scale is self.scale)
+        return Threat(levels=self.levels, stages=(Stage(method=MARGIN, settings={"norm": norm}),))
 
     @property
     def key(self) -> str:

@@ -1,5 +1,6 @@
 """Opening a checkpoint as a training script wrote it, without running any code that it holds."""
 
+import os
 import warnings
 import zipfile
 from pathlib import Path
@@ -78,6 +79,11 @@ def _members(path: Path) -> list[zipfile.ZipInfo]:
 
 
 def _unpickled(path: Path, mmap: bool) -> Any:
+    if os.environ.get("TORCH_FORCE_WEIGHTS_ONLY_LOAD", "").lower() in ("1", "y", "yes", "true"):
+        raise BenchError(
+            f"TORCH_FORCE_WEIGHTS_ONLY_LOAD forbids the reader that opens {path}, though that "
+            "reader runs no pickled code either. Unset it, or register a safetensors file."
+        )
     try:
         with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
             return torch.load(

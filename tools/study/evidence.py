@@ -32,7 +32,7 @@ def read_errors(workspace, runs, recipe=None):
             name, seed = (
                 (entry.card.architecture, entry.card.origin.seed) if recipe else (entry.name, 0)
             )
-            for threat in section.threats:
+            for threat in section.threats.keys() & THREATS:
                 found.setdefault((name, threat), {})[seed] = errors[entry.name, threat]
     return {key: [seeds[seed] for seed in sorted(seeds)] for key, seeds in found.items()}
 
