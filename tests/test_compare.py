@@ -92,3 +92,10 @@ def test_against_published(bench):
     ]
     tau = scipy.stats.kendalltau(*zip(*ranks, strict=True)).statistic
     assert document["agreement"][0]["kendall_tau"] == pytest.approx(tau)
+
+
+def test_the_gate_fails_if_only_the_unchanged_baseline_was_compared(bench, before):
+    bench("unregister mine")
+    bench.register("renamed", seed=2, baseline="base")
+    bench.quick("renamed", "--name after")
+    assert "and not mine, renamed" in bench.error("compare before after --fail-on-regression")

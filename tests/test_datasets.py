@@ -260,3 +260,43 @@ def test_shipped_models_run_on_a_test_set_like_theirs_and_changes_are_noticed(be
     labels[0] += 1
     np.savez("own.npz", images=pixels, labels=labels)
     assert run() == ("own", 2, pytest.approx(built_in - 1 / 60))
+
+
+def two_classes(root):
+    for index in range(6):
+        put(f"{root}/{'ab'[index % 2]}/{index}.png", np.full((8, 8), 40 * index, np.uint8))
+
+
+def test_links_are_followed_as_by_imagefolder_but_not_in_a_circle():
+    two_classes("set"), two_classes("elsewhere")
+    for name in "ab":
+        Path("set", name, "more").symlink_to(Path("elsewhere", name).resolve())
+    seen = len(torchvision.datasets.ImageFolder("set"))
+    Path("set/a/up").symlink_to(Path("set").resolve())
+    Path("elsewhere/b/back").symlink_to(Path("set/b").resolve())
+    assert len(opened("set")) == seen == 12
+
+
+def test_an_image_that_changes_after_it_was_hashed_is_not_read():
+    two_classes("set")
+    images = opened("set")
+    assert images.sha256
+    put("set/b/1.png", np.full((8, 8), 7, np.uint8))
+    with pytest.raises(BenchError, match=r"1\.png changed during this run"):
+        images.pixels(0, 6)
+
+
+def test_pixels_that_miss_the_range_by_rounding_are_clipped():
+    pixels = np.array([-3e-8, 0.5, 1, 1 + 2e-7], np.float32).reshape(1, 2, 2).repeat(2, 0)
+    np.savez("restored.npz", images=pixels, labels=[0, 1])
+    assert opened("restored.npz").pixels(0, 1).flatten().tolist() == [0, 0.5, 1, 1]
+
+
+def test_a_folder_of_one_class_and_a_size_unlike_the_originals_are_refused():
+    put("val/images/0.png", np.zeros((16, 16), np.uint8))
+    with pytest.raises(BenchError, match="are in one class, 'images'"):
+        api.add_dataset("val")
+    np.savez("big.npz", images=np.full((2, 16, 16), 200, np.uint8), labels=[0, 1])
+    with pytest.raises(BenchError, match="Add --resize 8"):
+        api.add_dataset("big.npz", like="digits")
+    assert opened("big.npz", like="digits", resize=8).shape == (1, 8, 8)

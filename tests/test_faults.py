@@ -58,11 +58,12 @@ def test_a_full_disk_at_every_write(template, bench, monkeypatch, kind):
     assert allowed >= 3
 
 
-def test_ctrl_c_says_how_to_go_on(template, tmp_path):
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_ctrl_c_and_a_time_limit_say_how_to_go_on(template, tmp_path, stop):
     folder = shutil.copytree(template, tmp_path / "copy")
     with faults.start("run --models digits-*", folder) as process:
         time.sleep(1)
-        process.send_signal(signal.SIGINT)
+        process.send_signal(stop)
         said = process.stderr.read()
     assert process.returncode == 130 and "run the same command" in said and "Traceback" not in said
 

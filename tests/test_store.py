@@ -207,3 +207,21 @@ def test_reading_changes_no_file(bench, snapshot):
     planned = bench.json(RUN, "mine --images 50 --dry-run")["work"]
     assert [(row["stored"], row["to_measure"]) for row in planned] == [(1, 0), (0, 1)]
     assert snapshot() == before
+
+
+def test_a_users_own_latest_json_is_left_alone(bench):
+    bench.register()
+    Path("results/runs").mkdir(parents=True)
+    Path("results/runs/latest.json").write_text('{"mine": 1}')
+    assert "left as it is" in bench(RUN, "mine --images 30 --name Kept").stderr
+    assert Path("results/runs/latest.json").read_text() == '{"mine": 1}'
+    assert bench.json("leaderboard kept")["boards"][0]["run"] == "Kept"
+
+
+def test_saved_examples_are_never_mixed_with_another_runs(bench, snapshot):
+    bench.register()
+    for _ in range(2):
+        bench.quick("mine", "--images 30 --save-examples out")
+    before = snapshot()
+    assert "0-30.npz is from a run" in bench.error(RUN, "mine --images 40 --save-examples out")
+    assert snapshot() == before

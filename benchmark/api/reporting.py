@@ -14,10 +14,13 @@ def report(
     rank_by: str | None = None,
     baseline: str | None = None,
     data: Place = None,
-    examples: bool = True,
+    examples: bool | None = None,
     workspace: Place = None,
 ) -> None:
-    """Write one HTML file; with `figures`, also each plot as PNG, SVG and PDF in that folder."""
+    """Write one HTML file; with `figures`, also each plot as PNG, SVG and PDF in that folder.
+
+    By default it shows test images only of the built-in datasets, since yours may be private.
+    """
     from benchmark.leaderboard.board import make_boards
     from benchmark.report.page import write_report
     from benchmark.store.runs import read_run

@@ -1,6 +1,9 @@
 """The `bench` command: it parses, calls the API and renders."""
 
 import functools
+import io
+import signal
+import sys
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -76,4 +79,7 @@ for _command in (
 
 
 def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a time limit cleans up like Ctrl-C
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     app()

@@ -48,7 +48,9 @@ def report(
     figures: Annotated[
         Path | None, Option(help="Also write each plot to this folder, as PNG, SVG and PDF.")
     ] = None,
-    examples: Annotated[bool, Option(help="Show test images, where the data is at hand.")] = True,
+    examples: Annotated[
+        bool | None, Option(help="Show test images. Default: only those of built-in datasets.")
+    ] = None,
     rank_by: o.RankBy = None,
     baseline: o.Baseline = None,
     data: o.Data = None,

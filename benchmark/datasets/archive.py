@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from benchmark.messages.errors import BenchError
 
 MAX_ARRAY_BYTES = 256 * 2**30
+ROUNDING = 1e-3  # by which pixels that were normalised and restored may miss [0, 1]
 IMAGE_KEYS = ("images", "x_test", "test_images", "x", "data", "image", "arr_0")
 LABEL_KEYS = ("labels", "y_test", "test_labels", "y", "targets", "target", "label", "arr_1")
 
@@ -79,7 +80,7 @@ class Archive:
     def _holds_bytes(self) -> bool:
         if self.array.dtype.kind in "iuf":
             low, high = self.array.min(), self.array.max()
-            if low >= 0 and high <= 1 and self.array.dtype.kind == "f":
+            if low >= -ROUNDING and high <= 1 + ROUNDING and self.array.dtype.kind == "f":
                 return False
             # A low maximum suggests another scale (0-16, say), unless the type says bytes.
             on_byte_scale = 1 < high <= 255 if self.array.dtype == np.uint8 else 127 < high <= 255
@@ -94,7 +95,9 @@ class Archive:
         )
 
     def image(self, index: int) -> NDArray[Any]:
-        return np.array(self.array[index], dtype=np.uint8 if self.is_bytes else np.float32)
+        if self.is_bytes:
+            return np.array(self.array[index], dtype=np.uint8)
+        return np.array(self.array[index], dtype=np.float32).clip(0, 1)
 
     def has_colour(self) -> bool:
         return bool(self.array.shape[3] == 3)

@@ -35,6 +35,11 @@ def describe_dataset(
         class_map, outputs = _listed(list(original.class_names))
     else:
         class_map, outputs = _class_map(source, classes, path)
+    if outputs == 1:
+        raise BenchError(
+            f"All images of {path} are in one class, '{source.classes[0]}'. Put each class in a "
+            "folder of its own, or say which logit this one is with --classes."
+        )
     inside = path.is_relative_to(workspace.root)
     record = OwnDataset.checked(
         {
@@ -51,6 +56,11 @@ def describe_dataset(
         }
     )
     images = OwnImages(record, workspace.root, source)
+    if original and images.shape[1:] != original.shape[1:]:
+        raise BenchError(
+            f"The images of {path} are {images.shape[2]}x{images.shape[1]}, and {like} models "
+            f"take {original.shape[2]}x{original.shape[1]}. Add --resize {original.shape[1]}."
+        )
     for index in range(len(images)):  # a bad file should stop us now, not hours into a run
         images.pixels(index, index + 1)
     return record

@@ -1,5 +1,6 @@
 """Reading a folder of class folders, one image at a time."""
 
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -7,10 +8,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from benchmark.messages.errors import BenchError
-from benchmark.workspace.hashing import file_sha256, fingerprint
+from benchmark.workspace.hashing import bytes_sha256, file_sha256, fingerprint
 
 MAX_FILE_PIXELS = 80_000_000
 PICTURES = {".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"}
@@ -21,25 +22,32 @@ class Folder:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.all_classes = sorted(p.name for p in root.iterdir() if p.is_dir() and _shown(p.name))
-        found = (p.relative_to(root) for c in self.all_classes for p in (root / c).rglob("*"))
-        files = sorted(
-            p.parts for p in found if p.suffix.lower() in PICTURES and all(map(_shown, p.parts))
+        found = (
+            path for name in self.all_classes for path in _pictures(root / name, (root.resolve(),))
         )
+        files = sorted(path.relative_to(root).parts for path in found)
         if not files:
             raise BenchError(f"{root} has no images in class folders, such as cat/1.png.")
         self.names = ["/".join(parts) for parts in files]
         self.classes = [parts[0] for parts in files]
+        self._hashes: dict[str, str] = {}
 
     @contextmanager
     def _opened(self, name: str) -> Iterator[Image.Image]:
         path = self.root / name
         try:
-            with Image.open(path) as image:
+            content = path.read_bytes()
+            if self._hashes and bytes_sha256(content) != self._hashes[name]:
+                raise BenchError(
+                    f"{path} changed during this run. Run it again once the files rest."
+                )
+            with Image.open(io.BytesIO(content)) as image:
                 if image.width * image.height > MAX_FILE_PIXELS:
                     raise BenchError(f"{path} is over the limit of {MAX_FILE_PIXELS:,} pixels.")
                 yield image
         except (OSError, SyntaxError, Image.DecompressionBombError) as error:
-            raise BenchError(f"Cannot read the image {path}: {error}. Mend or remove it.") from None
+            cause = "its format is unknown" if isinstance(error, UnidentifiedImageError) else error
+            raise BenchError(f"Cannot read the image {path}: {cause}. Mend or remove it.") from None
 
     def image(self, index: int) -> NDArray[Any]:
         path = self.root / self.names[index]
@@ -65,7 +73,20 @@ class Folder:
         return False
 
     def sha256(self) -> str:
-        return fingerprint([(name, file_sha256(self.root / name)) for name in self.names])
+        """From here on, an image is read only as it was hashed."""
+        self._hashes = {name: file_sha256(self.root / name) for name in self.names}
+        return fingerprint(list(self._hashes.items()))
+
+
+def _pictures(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+    """Follows links, as ImageFolder does, but not in a circle."""
+    if (real := folder.resolve()) in above:
+        return
+    for path in (path for path in folder.iterdir() if _shown(path.name)):
+        if path.is_dir():
+            yield from _pictures(path, (*above, real))
+        elif path.suffix.lower() in PICTURES:
+            yield path
 
 
 def _shown(name: str) -> bool:

@@ -22,6 +22,7 @@ class Comparison:
     removed: list[str]
     agreement: list[dict[str, Any]]  # dataset, baseline, models, kendall_tau
     changes: pd.DataFrame  # one row per model and threat; `clean` is listed as a threat
+    bystanders: set[str]  # unchanged, and in the runs only as baselines or as shipped models
 
     @property
     def regressions(self) -> list[str]:
@@ -35,8 +36,14 @@ class Comparison:
         if self.regressions:
             return [f"Regression in {', '.join(self.regressions)}."]
         threats = self.changes[self.changes["threat"] != "clean"]
-        if threats["accuracy_low"].isna().all():
+        compared = set(threats["name"][threats["accuracy_low"].notna()])
+        if not compared:
             return ["A regression cannot be ruled out: the runs share no model, threat and images."]
+        if compared <= self.bystanders and (alone := self.removed + self.added):
+            return [
+                "A regression cannot be ruled out: only unchanged baselines and shipped models "
+                f"were compared, and not {', '.join(alone)}. Keep a model's name across versions."
+            ]
         return []
 
 
@@ -45,6 +52,7 @@ def compare_runs(workspace: Workspace, a: Run, b: Run) -> Comparison:
     first, second = ({section.dataset: section for section in run.sections} for run in (a, b))
     rows: list[dict[str, Any]] = []
     agreement: list[dict[str, Any]] = []
+    bystanders: set[str] = set()
     for dataset in sorted(first.keys() | second.keys()):
         if dataset not in first or dataset not in second:
             differences.append(f"Only {a.name if dataset in first else b.name} has {dataset}.")
@@ -60,7 +68,14 @@ def compare_runs(workspace: Workspace, a: Run, b: Run) -> Comparison:
         differences += [f"{dataset}: {line}" for line in board_differences(pair)]
         rows += model_changes(pair)
         agreement += rank_agreement(pair)
+        baselines = {e.baseline for e in old.entries + new.entries if e.baseline != e.name}
+        bystanders |= {
+            name
+            for name in pair.names
+            if pair.was[name].identity == pair.now[name].identity
+            and (name in baselines or workspace.ships("models", f"{name}.toml"))
+        }
     names_a, names_b = ({e.name for s in run.sections for e in s.entries} for run in (a, b))
     changes = pd.DataFrame(rows, columns=COLUMNS).astype({"rank_a": "Int64", "rank_b": "Int64"})
     added, removed = sorted(names_b - names_a), sorted(names_a - names_b)
-    return Comparison(a.name, b.name, differences, added, removed, agreement, changes)
+    return Comparison(a.name, b.name, differences, added, removed, agreement, changes, bystanders)

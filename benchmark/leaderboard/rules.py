@@ -50,7 +50,7 @@ def is_sound(entry: Entry, threat: Threat) -> bool:
 def check_notes(entry: Entry, ranking: Threat, dataset: str) -> list[str]:
     """What the checks found, and how to get numbers that can be trusted."""
     if entry.error:
-        return [f"Not measured: {entry.error}"]
+        return [f"Not measured: {entry.shown_error}"]
     if not (found := findings(entry)):
         return []
     reasons = "; ".join(finding.reason for finding in found)

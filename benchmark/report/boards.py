@@ -146,7 +146,12 @@ def _document(board: Board) -> dict[str, Any]:
         weak = {name: each.plain() for name, each in entry.weak_attacks.items()}
         models.append(
             {key: row[key] for key in keys}
-            | {"threats": threats, "checks": checks, "weak_attacks": weak, "error": entry.error}
+            | {
+                "threats": threats,
+                "checks": checks,
+                "weak_attacks": weak,
+                "error": entry.shown_error,
+            }
         )
     return {
         "dataset": section.dataset,

@@ -15,6 +15,7 @@ from benchmark.report.tables import Table, number
 def comparison_output(comparison: Comparison) -> Output:
     def document() -> dict[str, Any]:
         parts = {field.name: getattr(comparison, field.name) for field in fields(comparison)}
+        del parts["bystanders"]
         changes = comparison.changes.to_dict("records")
         return parts | {"changes": changes, "regressions": comparison.regressions}
 

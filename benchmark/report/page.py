@@ -8,6 +8,7 @@ from typing import Any
 import jinja2
 from matplotlib.figure import Figure
 
+from benchmark.datasets.built_in import BUILT_IN
 from benchmark.leaderboard.board import Board
 from benchmark.leaderboard.transfer import matching_transfer, transfer_matrix
 from benchmark.messages.console import say
@@ -31,7 +32,7 @@ def write_report(
     *,
     figures: Path | None = None,
     data: str | Path | None = None,
-    examples: bool = True,
+    examples: bool | None = None,
 ) -> None:
     if out.suffix.lower() not in (".html", ".htm"):  # also keeps a slip from replacing a card
         raise BenchError(f"--out must end in .html, not {out}. --figures exports the plots.")
@@ -55,7 +56,7 @@ def write_report(
             "checks": checks_table(board),
             "provenance": list(provenance_tables(workspace, board)),
         }
-        if examples and is_ranking:
+        if is_ranking and (board.section.dataset in BUILT_IN if examples is None else examples):
             try:
                 section["gallery"] = make_gallery(board, workspace, data)
             except BenchError as error:

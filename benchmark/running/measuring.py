@@ -1,22 +1,18 @@
 """Doing a plan's pending work: each model's checks, then its units, stored as they finish."""
 
-import io
 from collections.abc import Iterator
 from functools import lru_cache
-from pathlib import Path
-
-import numpy as np
 
 from benchmark.evaluation.block import Block
 from benchmark.evaluation.results import SAMPLE_IMAGES, Outcomes, Yardstick
 from benchmark.messages.console import progress, say
 from benchmark.messages.culprit import say_if_debugging
 from benchmark.running.plan import DatasetPlan, ModelPlan, Unit
+from benchmark.running.saved_examples import save_examples
 from benchmark.running.tasks import Executor, Failure, Task
 from benchmark.store.checks import checks_folder, write_check
 from benchmark.store.outcomes import write_outcomes
 from benchmark.threats.threat import Threat
-from benchmark.workspace.files import write_atomically
 from benchmark.zoo.models import Model
 
 
@@ -116,11 +112,8 @@ class Measurement:
             about,
         )
         model.measured += 1
-        if outcomes.examples and (folder := self.request.save_examples):
-            content = io.BytesIO()
-            np.savez_compressed(content, allow_pickle=False, **outcomes.examples)
-            path = Path(self.plan.dataset.name, name, unit.threat, f"{start}-{unit.block.stop}.npz")
-            write_atomically(Path(folder).expanduser() / path, content.getvalue())
+        if self.request.save_examples:
+            save_examples(self.plan, name, unit, outcomes.examples)
 
     def _block(self, rows: range) -> Block:
         images = self.plan.dataset.images

@@ -47,10 +47,13 @@ def _measure(request: Request, plans: list[DatasetPlan]) -> None:
     # Imported here so that a run with nothing to measure never loads torch.
     from benchmark.running.executors import open_executor
     from benchmark.running.measuring import Measurement
+    from benchmark.running.saved_examples import require_no_other_examples
     from benchmark.threats.attacks import require_available
 
     for plan in plans:  # what would stop the run stops it before any work
         plan.dataset.images.pixels(0, 1)
+        if request.save_examples:
+            require_no_other_examples(plan)
         for threat in plan.threats.values():
             for stage in threat.stages:
                 require_available(stage)

@@ -1,11 +1,14 @@
 """A run: a small manifest that names its outcome files by content, and so keeps its numbers."""
 
 import datetime
+import re
+from pathlib import Path
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
 from benchmark.evaluation.results import Checks
+from benchmark.messages.console import say
 from benchmark.messages.errors import BenchError, suggestion
 from benchmark.store.outcomes import FILE_NAME
 from benchmark.threats.threat import Threat
@@ -16,6 +19,10 @@ from benchmark.zoo.cards import Card
 FOLDER = "results/runs"
 LATEST, ZOO = "latest", "zoo"
 TRANSFER = "transfer"  # the protocol of a transfer matrix, and its default name
+# An absolute path up to its last separator. A folder's name may hold single spaces.
+FOLDERS = re.compile(
+    r"""(?<![^\s'"(=])(?:~?/|[A-Za-z]:\\|~\\)(?:[^\s/\\:,;'"]+(?: [^\s/\\:,;'"]+){0,3}[/\\])+"""
+)
 
 
 class Series(Record):
@@ -51,6 +58,11 @@ class Entry(Record):
     checks: Checks | None = None
     weak_attacks: dict[str, WeakAttack] = {}  # by threat
     error: str | None = None
+
+    @property
+    def shown_error(self) -> str | None:
+        """For boards and reports, which get shared: a file's name, without its folders."""
+        return self.error and FOLDERS.sub("", self.error.replace(str(Path.home()), "~"))
 
 
 class Section(Record):
@@ -113,6 +125,8 @@ def read_run(workspace: Workspace, name: str | None = None) -> Run:
     """By default the newest, or the shipped zoo's until there is one."""
     names = run_names(workspace)
     name = name or (LATEST if LATEST in names else ZOO)
+    if name not in names:  # as when it was saved, case tells no two names apart
+        name = next((known for known in names if known.casefold() == name.casefold()), name)
     if name not in names:
         hint = "Make one with `bench run`." if name == LATEST else suggestion(name, names)
         raise BenchError(f"There is no run '{name}' in {workspace.root}. {hint}")
@@ -146,7 +160,16 @@ def save_run(workspace: Workspace, run: Run, name: str | None, *, replace: bool)
         if clash or not earlier:
             run.write(workspace.root / FOLDER / f"{run.name}.json")
         if run.protocol != TRANSFER:
-            run.write(workspace.root / FOLDER / f"{LATEST}.json")
+            _save_as_latest(workspace.root / FOLDER / f"{LATEST}.json", run)
     if clash:
         raise BenchError(f"{name_taken(str(name))} This one is saved as '{run.name}'.")
     return run
+
+
+def _save_as_latest(path: Path, run: Run) -> None:
+    # One of ours is only a copy, so it may be replaced even if it is damaged.
+    content = path.read_bytes() if path.exists() else b""
+    if content and not (b'"format"' in content and b'"created"' in content):
+        say(f"{path} is not one of bench's, so it is left as it is. This run is '{run.name}'.")
+    else:
+        run.write(path)

@@ -104,6 +104,8 @@ class Record(BaseModel):
             ) from None
         except json.JSONDecodeError as error:
             raise BenchError(f"Bad {cls.KIND} {path}: not valid JSON: {error}.") from None
+        except RecursionError:
+            raise BenchError(f"Bad {cls.KIND} {path}: its brackets nest too deeply.") from None
         return cls.checked(fields, path)
 
     @classmethod
