@@ -36,15 +36,25 @@ class _Recording(TorchFunctionMode):
         by_image = isinstance(result, Tensor) and result.shape[:1] == (self.images,)
         if not by_image or not result.is_floating_point():
             return result
-        if result.numel() == self.images * self.classes:
-            # Classes may be picked after the squashing, so pick them from before it too.
-            tables = [t for t in self._tables if name in SELECTIONS and t.shape == args[0].shape]
-            for value in [*(func(table, *args[1:], **kwargs or {}) for table in tables), result]:
-                self.values[Tap(name, self._counts[name], self.classes)] = value.flatten(1).clone()
-                self._counts[name] += 1
+        for value in self._candidates(func, args, kwargs or {}, result):
+            self.values[Tap(name, self._counts[name], self.classes)] = value.flatten(1).clone()
+            self._counts[name] += 1
         if result.ndim == 2:
             self._tables.append(result.clone())  # copies, since the next function may work in place
         return result
+
+    def _candidates(
+        self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any], result: Tensor
+    ) -> list[Tensor]:
+        if result.numel() == self.images * self.classes:
+            # Classes may be picked after the squashing, so pick them from before it too.
+            picks = getattr(func, "__name__", "") in SELECTIONS
+            tables = [table for table in self._tables if picks and table.shape == args[0].shape]
+            return [*(func(table, *args[1:], **kwargs) for table in tables), result]
+        if result.numel() == self.images and self.classes == 2:  # one logit, of either class
+            pair = torch.stack([-result.flatten(), result.flatten()], 1)
+            return [pair, -pair]
+        return []
 
 
 def tapped(model: nn.Module, pixels: Tensor, tap: Tap) -> Tensor:

@@ -44,7 +44,8 @@ class RescaledLogits(nn.Module):
 def rescale_logits(model: nn.Module, pixels: Tensor) -> RescaledLogits:
     """`pixels` are a sample that fits in one batch."""
     scores = model(pixels).float()
-    if tap := find_tap(model, pixels, _as_logits(scores)):
+    # Of two probabilities one may be 1 - p, which rounds to zero long before a softmax would.
+    if tap := find_tap(model, pixels, _as_logits(scores) if scores.shape[1] > 2 else scores):
         scores = tapped(model, pixels, tap).float()
     logits = _as_logits(scores)
     lowest = logits.nan_to_num(neginf=math.inf).amin(1)

@@ -9,7 +9,7 @@ from benchmark.classifiers.gradients import EVERY_RIVAL, input_gradient_and_marg
 from benchmark.evaluation.attack_state import AttackState
 from benchmark.evaluation.attacking import attack_pool
 from benchmark.evaluation.cross_check import fooled_by_art
-from benchmark.evaluation.finite_differences import gradient_is_false
+from benchmark.evaluation.finite_differences import Slopes
 from benchmark.evaluation.margin.search import Descent, MarginSearch
 from benchmark.evaluation.prepared_model import PreparedModel
 from benchmark.evaluation.results import Checks, CrossCheck, Finding
@@ -144,7 +144,8 @@ def _false_gradients(
     search.descend(
         Descent(5), rows, torch.full_like(rows, EVERY_RIVAL), search.redrawn(rows, 1, None)
     )
-    if (false := int(gradient_is_false(prepared, search.best, labels).sum())) <= MOST_FALSE:
+    false = int(Slopes(prepared, search.best, labels).belie_the_gradient().sum())
+    if false <= MOST_FALSE:
         return None
     reason = (
         f"the model's gradient disagrees with finite differences on {false} of {len(labels)} images"

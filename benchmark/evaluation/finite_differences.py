@@ -15,36 +15,68 @@ STEPS = (0.02 / 255, 0.3 / 255, 2 / 255)
 # measured forwards and backwards, which tells how well any gradient could have done.
 ALLOWED, PER_ROUGHNESS = 0.02, 3
 
+# Rougher than this at the short step, a model is a staircase, with no slope to measure there. Its
+# gradient, summed along a path that crosses many stairs, must then give the change over that path.
+# The right length hangs on the stairs, so one that agrees is enough.
+STAIRCASE = 0.1
+PATHS, PATH_POINTS, ALLOWED_ON_PATHS = (0.01, 0.03, 0.08, 0.2), 4, 0.03
 
-def gradient_is_false(prepared: PreparedModel, pixels: Tensor, labels: Tensor) -> Tensor:
-    """For each image, whether its slopes along a few random directions belie its gradient."""
-    pixels = pixels.clamp(max(STEPS), 1 - max(STEPS))
-    generator = torch.Generator().manual_seed(0)
-    signs = torch.randint(2, (DIRECTIONS, *pixels.shape[1:]), generator=generator)
-    directions = (2 * signs - 1).to(pixels)
 
-    def compare(rows: slice) -> Tensor:
-        points, own = pixels[rows], labels[rows]
-        with torch.no_grad():
-            here, rivals = margins_of(prepared.logits(points), own).min(1)
+class Slopes:
+    """Of each image's margin over its nearest rival, along a few random directions."""
 
-            def fall(change: Tensor) -> Tensor:
-                there = margins_of(prepared.logits(points + change), own)
-                return here - there.gather(1, rivals[:, None])[:, 0]
+    def __init__(self, prepared: PreparedModel, pixels: Tensor, labels: Tensor) -> None:
+        self.prepared, self.labels = prepared, labels
+        self.pixels = pixels.clamp(max(STEPS), 1 - max(STEPS))
+        generator = torch.Generator().manual_seed(0)
+        signs = torch.randint(2, (DIRECTIONS, *pixels.shape[1:]), generator=generator)
+        self.directions = (2 * signs - 1).to(pixels)
+        self.here, self.rivals = self._margins(self.pixels).min(1)
 
-            ahead, behind = (
-                torch.stack(
-                    [torch.stack([fall(way * h * d) for d in directions], 1) for h in STEPS]
-                )
-                for way in (1, -1)
-            )
-        gradient, _ = input_gradient_and_margins(prepared.logits, points, own, rivals)
-        claimed = gradient.flatten(1) @ directions.flatten(1).T
-        return torch.stack([_apart(claimed, ahead - behind), _apart(ahead, -behind)])
+    def belie_the_gradient(self) -> Tensor:
+        """For each image."""
+        ahead, behind = (
+            torch.stack([self._falls(way * step * self.directions) for step in STEPS])
+            for way in (1, -1)
+        )
+        claimed = self._gradient(self.pixels).flatten(1) @ self.directions.flatten(1).T
+        error, roughness = _apart(claimed, ahead - behind), _apart(ahead, -behind)
+        usual = roughness.mean(1, keepdim=True)  # one image's may be low by chance
+        false = (error > ALLOWED + PER_ROUGHNESS * roughness.maximum(usual)).any(0)
+        if usual[0] <= STAIRCASE:
+            return false
+        for length in PATHS:
+            if (on_paths := self._error_on_paths(length)).median() <= ALLOWED_ON_PATHS:
+                return false
+        return false | (on_paths > ALLOWED_ON_PATHS)
 
-    error, roughness = torch.cat(prepared.batching.map(len(labels), compare), 2)
-    roughness = roughness.maximum(roughness.mean(1, keepdim=True))  # one image's is low by chance
-    return (error > ALLOWED + PER_ROUGHNESS * roughness).any(0)
+    def _error_on_paths(self, length: float) -> Tensor:
+        claimed, measured = [], []
+        for direction in self.directions:
+            start, end = ((self.pixels + way * length * direction).clamp(0, 1) for way in (-1, 1))
+            shares = ((at + 0.5) / PATH_POINTS for at in range(PATH_POINTS))
+            gradient = sum(self._gradient(start.lerp(end, share)) for share in shares)
+            claimed.append(((end - start) * gradient).sum((1, 2, 3)))
+            measured.append(self._fall(end) - self._fall(start))
+        return _apart(torch.stack(claimed, 1), torch.stack(measured, 1))
+
+    def _falls(self, changes: Tensor) -> Tensor:
+        return torch.stack([self._fall(self.pixels + change) for change in changes], 1)
+
+    def _fall(self, points: Tensor) -> Tensor:
+        return self.here - self._margins(points).gather(1, self.rivals[:, None])[:, 0]
+
+    @torch.no_grad()
+    def _margins(self, points: Tensor) -> Tensor:
+        logits = self.prepared.batching.map(len(points), lambda r: self.prepared.logits(points[r]))
+        return margins_of(torch.cat(logits), self.labels)
+
+    def _gradient(self, points: Tensor) -> Tensor:
+        def of(rows: slice) -> Tensor:
+            batch = (part[rows] for part in (points, self.labels, self.rivals))
+            return input_gradient_and_margins(self.prepared.logits, *batch)[0]
+
+        return torch.cat(self.prepared.batching.map(len(points), of))
 
 
 def _apart(first: Tensor, second: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from benchmark.leaderboard.board_pair import BoardPair
+from benchmark.leaderboard.rules import weak_attack_notes
 from benchmark.store.runs import Entry, Run
 
 
@@ -38,6 +39,10 @@ def board_differences(pair: BoardPair) -> Iterator[str]:
     ):
         if only:
             yield f"only {run.name} has {', '.join(sorted(only))}; not comparable."
+    for board in (pair.old, pair.new):
+        for entry in board.section.entries:
+            for note in weak_attack_notes(entry):
+                yield f"in {board.run.name}, for {entry.name}, {note}"
     causes: dict[str, list[str]] = {}
     for name in pair.names:
         for cause in _model_differences(pair.was[name], pair.now[name]):

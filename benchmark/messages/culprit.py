@@ -84,7 +84,8 @@ def blaming_the_model(lead: str = "The model failed", advice: str = "") -> Itera
     except (Exception, SystemExit) as error:
         if not (line := line_in_model(error)):
             raise
-        raise BenchError(f"{lead} at {line}: {one_line(error)}{advice}") from error
+        where = "in its backward pass" if line.startswith("torch/autograd/") else f"at {line}"
+        raise BenchError(f"{lead} {where}: {one_line(error)}{advice}") from error
 
 
 def as_our_bug(error: Exception) -> BenchError:

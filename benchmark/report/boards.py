@@ -79,7 +79,7 @@ def summary_table(
         for row in rows
     ]
     title = f"{board_title(board)}, against {baseline}"
-    return Table(title, [*header, "verdict", *others], cells, notes)
+    return Table(title, [*header, "verdict", *others], cells, notes, side_columns=len(others))
 
 
 def threat_table(

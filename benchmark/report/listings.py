@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 type Records = list[dict[str, Any]]
+CLEAR_GAP = 0.03  # in accuracy
 
 
 def _listing(key: str, records: Records, tables: Callable[[], list[Table]]) -> Output:
@@ -93,10 +94,17 @@ def transfer_title(matrix: pd.DataFrame) -> str:
 
 
 def transfer_notes(matrix: pd.DataFrame) -> list[str]:
-    return [
+    failed = matrix.attrs["failed_checks"]
+    notes = [
         f"{name} failed a check, so examples made on it may be weak: {reasons}."
-        for name, reasons in matrix.attrs["failed_checks"].items()
-    ] or ["No model failed a check for gradient masking."]
+        for name, reasons in failed.items()
+    ] + [
+        f"{name} may mask its gradient: examples made on {best} fool it more than its own. "
+        f"Check it with `bench run --models {name} --baseline {best}`."
+        for name, best in matrix.idxmin().items()
+        if name not in failed and matrix[name][name] - matrix[name][best] > CLEAR_GAP
+    ]
+    return notes or ["Against its own baseline, each model passed the checks for gradient masking."]
 
 
 def transfer_output(matrix: pd.DataFrame) -> Output:
@@ -107,18 +115,16 @@ def transfer_output(matrix: pd.DataFrame) -> Output:
             [number, str(source), *map(percent, values)]
             for number, source, values in zip(numbers, matrix.index, matrix.to_numpy(), strict=True)
         ]
-        return [
-            Table(
-                transfer_title(matrix),
-                ["#", "source, by target", *numbers],
-                rows,
-                transfer_notes(matrix),
-            )
-        ]
+        notes = ["Columns are the targets, numbered like the rows.", *transfer_notes(matrix)]
+        return [Table(transfer_title(matrix), ["#", "source", *numbers], rows, notes)]
+
+    def with_failed_checks() -> pd.DataFrame:
+        failed, rows = matrix.attrs["failed_checks"], matrix.reset_index()
+        return rows.assign(**{"failed checks": rows["source"].map(failed)}) if failed else rows
 
     return Output(
         tables,
         lambda: matrix,
         lambda: matrix.attrs | {"accuracy": matrix.to_dict("index")},
-        csv_frame=matrix.reset_index,
+        csv_frame=with_failed_checks,
     )

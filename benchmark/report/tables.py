@@ -16,6 +16,7 @@ class Table:
     header: list[str] = field(default_factory=list)
     rows: list[list[str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    side_columns: int = 0  # the last ones, which a narrow terminal may show below the rest
 
     def numeric(self) -> list[bool]:
         columns = range(len(self.header))

@@ -19,11 +19,25 @@ def to_terminal(table: Table) -> str:
     with console.capture() as captured:
         if table.title:
             console.print(Text(printable(table.title), "bold"))
-        if table.header:
-            console.print(_grid(table, console.width))
+        for at, part in enumerate(_parts(table, console.width) if table.header else ()):
+            console.line(at)
+            console.print(_grid(part, console.width))
         for note in table.notes:
             console.print(Text(printable(note)))
     return "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines())
+
+
+def _parts(table: Table, room: int) -> list[Table]:
+    """The table, or if it is too wide, also its side columns apart, after the rank and the name."""
+    if not table.side_columns:
+        return [table]
+    words = (max(map(len, textwrap.wrap(text, 5, break_long_words=False))) for text in table.header)
+    columns = zip(words, *([*map(len, row)] for row in table.rows), strict=True)
+    if sum(max(column) + 1 for column in columns) <= room + 1:
+        return [table]
+    lines, cut = [table.header, *table.rows], -table.side_columns
+    main, side = [line[:cut] for line in lines], [[*line[:2], *line[cut:]] for line in lines]
+    return [Table("", part[0], part[1:]) for part in (main, side)]
 
 
 def _grid(table: Table, room: int) -> RichTable:

@@ -51,14 +51,14 @@ class Case(NamedTuple):
 
 CASES = [
     Case("CIFAR-10", "resnet18", "cifar10", 300, "1/255"),
-    Case("CIFAR-10", "resnet20", "cifar10", 200, "1/255"),
-    Case("CIFAR-10", "adv-resnet18", "cifar10", 300, "8/255"),
+    Case("CIFAR-10", "resnet20", "cifar10", 100, "1/255"),
+    Case("CIFAR-10", "adv-resnet18", "cifar10", 200, "8/255"),
     Case("CIFAR-10", "cifar_cnn_a_adv4", "cifar-200", 200, "2/255"),
     Case("CIFAR-10", "cifar_cnn_a_mix4", "cifar-200", 200, "2/255"),
     Case("MNIST and digits", "trades", "mnist", 500, "0.3"),
     Case("MNIST and digits", "mnist_cnn_a_adv", "mnist-200", 200, "0.3"),
     Case("MNIST and digits", "digits-resnet18", "digits", 599, "24/255"),
-    Case("L2", "adv-resnet18", "cifar10", 150, "0.5", "L2"),
+    Case("L2", "cifar_cnn_a_adv4", "cifar-200", 200, "0.5", "L2"),
     Case("L2", "cifar_cnn_a_mix4", "cifar10", 400, "0.5", "L2"),
     Case("ours on CIFAR-10", "one-step", "cifar10", 500, "8/255"),
     Case("ours on CIFAR-10", "smoothed-labels", "cifar10", 500, "1/255"),
