@@ -306,3 +306,34 @@ def test_the_transfer_matrix_matches_torchattacks_called_plainly(bench):
             assert matrix[source][target] == pytest.approx(plain, abs=0.015)
     assert matrix["a"]["b"] > matrix["b"]["b"] + 0.05
     assert bench.json("leaderboard")["boards"][0]["run"] == "zoo"
+
+
+class Counting(Wrapped):
+    rows = 0
+
+    def forward(self, x):
+        self.rows += len(x) * x.requires_grad
+        return super().forward(x)
+
+
+@pytest.mark.parametrize("settings", [{}, {"steps": 40, "reach": 1}, {"method": "pgd-l2"}])
+def test_giving_up_and_leaping_save_gradients_and_change_no_outcome(settings, monkeypatch):
+    net, pixels, labels, *_ = linear_problem(0, 0.2, 0.8)
+    table = {"method": "pgd", "levels": [0.1 if "method" in settings else 0.01]} | settings
+    quick, patient = Counting(net), Counting(net)
+    got = robust(quick, pixels, labels, fast=False, **table)
+    monkeypatch.setattr(attacking, "FEWEST_STEPS", 1000)
+    monkeypatch.setattr("benchmark.speed.live_rows.LEAP_FACTOR", torch.inf)
+    expected = robust(patient, pixels, labels, fast=False, **table)
+    assert 0.1 < got.float().mean() < 0.8 and (got != expected).sum() <= 2
+    assert quick.rows < 0.6 * patient.rows
+
+
+def test_pgd_does_not_give_up_where_the_loss_starts_flat():
+    class FlatThenSteep(nn.Module):
+        def forward(self, x):
+            rise = x.mean((1, 2, 3)) - 0.5
+            return torch.stack([0 * rise, -10 + rise + 400 * (rise - 0.06).relu()], 1)
+
+    pixels, labels = torch.full((200, 1, 8, 8), 0.5), torch.zeros(200, dtype=torch.long)
+    assert not robust(FlatThenSteep(), pixels, labels, method="pgd", levels=[0.1]).any()

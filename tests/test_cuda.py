@@ -6,7 +6,7 @@ import torch
 from small_models import Wrapped, digits, prepare, trained_net
 
 from benchmark import api
-from benchmark.classifiers.gradients import input_gradient_and_margin
+from benchmark.classifiers.gradients import input_gradient_and_margins
 from benchmark.evaluation.prepared_model import PreparedModel
 from benchmark.hardware.determinism import exact_float32
 from benchmark.hardware.device import choose_device
@@ -32,7 +32,7 @@ def test_a_gpu_agrees_with_the_cpu():
     cpu, gpu = (api.run("digits-resnet18-cbam", device=d, fresh=True) for d in ("cpu", "cuda"))
     cpu, gpu = (board.set_index("name").loc["digits-resnet18-cbam"] for board in (cpu, gpu))
     assert gpu["rank"] and gpu["clean"] == cpu["clean"]
-    for threat in ("pgd", "pgd-paper", "gaussian"):
+    for threat in ("pgd-margin", "pgd", "pgd-paper", "gaussian"):
         assert gpu[f"{threat}:accuracy"] == pytest.approx(cpu[f"{threat}:accuracy"], abs=0.015)
 
 
@@ -52,19 +52,20 @@ def test_replayed_gradients_equal_plain_ones(module):
         model = api.load(f"digits-resnet18{module}")
         prepared = PreparedModel(model, choose_device(), pixels, labels, fast=True)
         assert (
-            isinstance(prepared.searcher.quick.gradient_and_margin, Replayed)
+            isinstance(prepared.searcher.quick.gradient_and_margins, Replayed)
             and prepared.searcher.is_coarse
         )
+        rivals = (labels + 1) % 10
         parts = [slice(at, at + size) for at in (0, 100, 200) for size in (64, 16)]
         replayed = [
-            prepared.searcher.quick.gradient_and_margin(pixels[part], labels[part])
+            prepared.searcher.quick.gradient_and_margins(pixels[part], labels[part], rivals[part])
             for part in parts
         ]
         for part, got in zip(parts, replayed, strict=True):
             torch.testing.assert_close(
                 got,
-                input_gradient_and_margin(
-                    prepared.searcher.quick.model, pixels[part], labels[part]
+                input_gradient_and_margins(
+                    prepared.searcher.quick.model, pixels[part], labels[part], rivals[part]
                 ),
             )
 
@@ -75,8 +76,10 @@ def test_a_model_that_waits_for_the_gpu_is_not_replayed():
     net = Wrapped(trained_net(), after=lambda x: x - x.max().item())
     with exact_float32(choose_device()):
         prepared = prepare(net, pixels, labels)
-        assert not isinstance(prepared.searcher.quick.gradient_and_margin, Replayed)
-        assert prepared.searcher.quick.gradient_and_margin(pixels, labels)[0].abs().sum() > 0
+        assert not isinstance(prepared.searcher.quick.gradient_and_margins, Replayed)
+        assert prepared.searcher.quick.gradient_and_margins(pixels, labels, (labels + 1) % 10)[
+            0
+        ].any()
 
 
 def trained(architectures, folder, **options):

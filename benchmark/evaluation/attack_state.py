@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from benchmark.classifiers.balls import BALLS
 from benchmark.evaluation.prepared_model import PreparedModel
 from benchmark.threats.levels import L2, Scale
 
@@ -16,7 +17,7 @@ class AttackState:
         self, prepared: PreparedModel, pixels: Tensor, labels: Tensor, eps: float, scale: Scale
     ) -> None:
         self.prepared, self.pixels, self.labels = prepared, pixels, labels
-        self.eps, self.scale = eps, scale
+        self.eps, self.scale, self.ball = eps, scale, BALLS["L2" if scale is L2 else "Linf"]
         self.fooled = torch.zeros_like(labels, dtype=torch.bool)
         self.examples = torch.empty_like(pixels)
         self.inside = self.outside = 0  # of the ball: the changed images that a library gave back

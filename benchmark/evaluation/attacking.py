@@ -16,6 +16,7 @@ from benchmark.hardware.determinism import seeded
 from benchmark.messages.errors import BenchError
 from benchmark.speed.attack_threads import OnStep, in_attack_threads
 from benchmark.speed.live_rows import LiveRows
+from benchmark.speed.patience import FEWEST_STEPS, PILOT_IMAGES, Patience
 from benchmark.threats.attacks import FOLLOW_GRADIENT, make_attack
 from benchmark.threats.methods import LIBRARY_PREFIX, MARGIN
 from benchmark.threats.threat import Stage, Threat
@@ -50,7 +51,7 @@ def survivors(
             # Image by image, from one stream: the first images draw the same starts in any block.
             pairs, stage_seed = alive.nonzero(), seed_from(seed, level, index)
             with seeded(stage_seed, prepared.device):
-                for pool, state in _attack_pairs(
+                for pool, state in attack_pairs(
                     prepared, stage, pixels, labels, pairs, eps, stage_seed, source
                 ):
                     images, repeats = pool[state.fooled].unbind(1)
@@ -70,7 +71,7 @@ def survivors(
     return torch.stack(by_level, 1)
 
 
-def _attack_pairs(
+def attack_pairs(
     prepared: PreparedModel,
     stage: Stage,
     pixels: Tensor,
@@ -82,52 +83,61 @@ def _attack_pairs(
 ) -> Iterator[tuple[Tensor, AttackState]]:
     """Cut the (image, repeat) pairs into pools, and attack each."""
     if not len(pairs):
-        return iter(())
+        return
     threads = (source or prepared).searcher.attack_threads if stage.method in FOLLOW_GRADIENT else 1
+    patience = None
+
+    def attack(pool: Tensor, on_step: OnStep) -> tuple[Tensor, AttackState]:
+        state = AttackState(prepared, pixels[pool[:, 0]], labels[pool[:, 0]], eps, stage.scale)
+        attack_pool(stage, state, seed_from(seed, pool[0].tolist()), source, on_step, patience)
+        return pool, state
+
+    if not source and _pays_to_give_up(prepared, stage, len(pairs)):
+        patience = Patience(coarse=prepared.searcher.is_coarse)
+        yield attack(pairs[:PILOT_IMAGES], lambda: None)
+        patience.end_pilot()
+        pairs = pairs[PILOT_IMAGES:]
     if stage.method == MARGIN:  # it shares its steps out over a whole block, on any device
         pools = pairs.split(len(pixels))
     else:
         pools = pairs.tensor_split(prepared.pools_for(len(pairs), threads))
+    yield from in_attack_threads(attack, pools, threads)
 
-    def attack(pool: Tensor, on_step: OnStep) -> tuple[Tensor, AttackState]:
-        state = AttackState(prepared, pixels[pool[:, 0]], labels[pool[:, 0]], eps, stage.scale)
-        attack_pool(stage, state, seed_from(seed, pool[0].tolist()), source, on_step)
-        return pool, state
 
-    return in_attack_threads(attack, pools, threads)
+def _pays_to_give_up(prepared: PreparedModel, stage: Stage, rows: int) -> bool:
+    long_pgd = stage.method in FOLLOW_GRADIENT and stage.settings.get("steps", 1) >= FEWEST_STEPS
+    return (
+        long_pgd and prepared.batching.smallest <= PILOT_IMAGES < rows - prepared.batching.smallest
+    )
 
 
 def attack_pool(
     stage: Stage,
     state: AttackState,
     seed: int,
-    source: PreparedModel | None = None,
-    on_step: OnStep = lambda: None,
+    source: PreparedModel | None,
+    on_step: OnStep,
+    patience: Patience | None,
 ) -> None:
     """Attack every row, and leave the result in `state`. `source` stands in under transfer."""
     if stage.method == MARGIN:
         attack_margins(state, seed)
         return
     prepared, pixels, labels = state.prepared, state.pixels, state.labels
-    maker, steps = source or prepared, stage.settings.get("steps", 1)
+    maker = source or prepared
+    build = partial(make_attack, stage, eps=state.eps, classes=prepared.classes)
+    if stage.method in FOLLOW_GRADIENT:
+        live = LiveRows(maker.searcher, state, on_step, patience, blind=source is not None)
+        # torchattacks puts its model in a reference cycle, which would keep the whole pool alive.
+        live.run(build(cast(LiveRows, weakref.proxy(live)), seed=seed))
+        return
 
-    def run(model: torch.nn.Module, rows: slice) -> Tensor:
-        row_seed = seed_from(seed, rows.start)
-        attack = make_attack(stage, model, state.eps, seed=row_seed, classes=prepared.classes)
+    def run(rows: slice) -> Tensor:
+        attack = build(maker.searcher.precise.model, seed=seed_from(seed, rows.start))
         return attack(pixels[rows], labels[rows]).detach()
 
-    if stage.method not in FOLLOW_GRADIENT:
-        last = torch.cat(
-            maker.batching.map(len(labels), partial(run, maker.searcher.precise.model))
-        )
-    else:
-        live = LiveRows(
-            maker.searcher, prepared.classes, labels, steps, None if source else state, on_step
-        )
-        # torchattacks puts its model in a reference cycle, which would keep the whole pool alive.
-        last = run(cast(LiveRows, weakref.proxy(live)), slice(None))
-    standing = state.standing()
-    state.judge(standing, last[standing])
+    last = torch.cat(maker.batching.map(len(labels), run))
+    state.judge(state.standing(), last)
     if stage.method.startswith(LIBRARY_PREFIX):
         changed = ((last - pixels).flatten(1).abs().amax(1) > TOLERANCE).nonzero()[:, 0]
         state.inside = int(state.are_valid(changed, last[changed]).sum())

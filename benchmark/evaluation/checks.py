@@ -7,7 +7,7 @@ from torch import Tensor
 
 from benchmark.classifiers.gradients import EVERY_RIVAL, input_gradient_and_margin
 from benchmark.evaluation.attack_state import AttackState
-from benchmark.evaluation.attacking import attack_pool
+from benchmark.evaluation.attacking import attack_pairs
 from benchmark.evaluation.cross_check import fooled_by_art
 from benchmark.evaluation.finite_differences import Slopes
 from benchmark.evaluation.margin.search import Descent, MarginSearch
@@ -161,10 +161,11 @@ def _standing(
     eps: float,
     source: PreparedModel | None = None,
 ) -> tuple[Tensor, Tensor]:
-    state = AttackState(prepared, pixels, labels, eps, stage.scale)
-    if len(labels):
-        attack_pool(stage, state, 0, source)
-    return pixels[~state.fooled], labels[~state.fooled]
+    stands = torch.ones_like(labels, dtype=torch.bool)
+    pairs = stands[:, None].nonzero()
+    for pool, state in attack_pairs(prepared, stage, pixels, labels, pairs, eps, 0, source):
+        stands[pool[:, 0]] = ~state.fooled
+    return pixels[stands], labels[stands]
 
 
 def _label(eps: float) -> str:

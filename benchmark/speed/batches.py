@@ -18,9 +18,14 @@ class Batching:
         self.size = min(device.batch_images, 2 ** int(math.log2(max(2, fitting))))
         self._sizes = device.batch_sizes
 
+    @property
+    def smallest(self) -> int:
+        """Fewer rows take no less time."""
+        return max(1, self.size // self._sizes)
+
     def rounded_up(self, rows: Tensor) -> Tensor:
         """Repeat the last row up to one of a few sizes: kernels are compiled anew for each size."""
-        missing = -len(rows) % max(1, self.size // self._sizes)
+        missing = -len(rows) % self.smallest
         return torch.cat([rows, rows[-1:].expand(missing, *rows.shape[1:])]) if missing else rows
 
     def map[T](self, count: int, work: Callable[[slice], T]) -> list[T]:

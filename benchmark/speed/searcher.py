@@ -5,7 +5,7 @@ from functools import cached_property, partial
 
 from torch import Tensor
 
-from benchmark.classifiers.gradients import input_gradient_and_margin
+from benchmark.classifiers.gradients import input_gradient_and_margins
 from benchmark.classifiers.logits import RescaledLogits
 from benchmark.hardware.determinism import seeded
 from benchmark.hardware.device import Device
@@ -24,10 +24,10 @@ class SearchCopy:
         probe: tuple[Tensor, Tensor],
     ) -> None:
         self.model, self.passes = model, passes
-        self.gradient_and_margin: Work = partial(input_gradient_and_margin, model)
+        self.gradient_and_margins: Work = partial(input_gradient_and_margins, model)
         replayable = device.records_graphs and self.is_traced
-        if replayable and not waits_for_gpu(self.gradient_and_margin, *probe):
-            self.gradient_and_margin = Replayed(self.gradient_and_margin, device.torch_device)
+        if replayable and not waits_for_gpu(self.gradient_and_margins, *probe, probe[1]):
+            self.gradient_and_margins = Replayed(self.gradient_and_margins, device.torch_device)
 
     @property
     def is_traced(self) -> bool:

@@ -44,7 +44,7 @@ def gradient(model, device):
     pixels, labels = plain.first_images(device.batch_images)
     prepared = PreparedModel(api.load(model), device, pixels, labels, fast=True)
     batch = (part[: prepared.batching.size] for part in (pixels, labels))
-    return partial(prepared.searcher.quick.gradient_and_margin, *batch)
+    return partial(prepared.searcher.quick.gradient_and_margins, *batch, batch[1].roll(1))
 
 
 def training_step(model, device, images):

@@ -25,10 +25,9 @@ from benchmark.zoo.catalog import read_zoo
 
 SIX = [f"resnet18{module}" for module in ("", "-se", "-sk", "-eca", "-cbam", "-sge")]
 PGDS = ("pgd-paper", "pgd")
-# By device: the images of a timing, the fewest that a plain loop is timed on, and a DataLoader's
-# numbers of workers.
-SIZES = {"cpu": (1000, 128, (0, 1)), "cuda": (10_000, 1000, (8, 14))}
-EPOCH_ROUNDS = 3  # an epoch is short enough for one slow spell of the machine to decide it
+# By device: the images of a timing, the fewest that a plain loop is timed on, a DataLoader's
+# numbers of workers, and how often an epoch is timed.
+SIZES = {"cpu": (1000, 128, (0, 1), 3), "cuda": (10_000, 1000, (14,), 1)}
 
 
 def side(function, **arguments):
@@ -182,7 +181,7 @@ if __name__ == "__main__":
     options = parser.parse_args()
     DEVICE = os.environ["BENCH_SPEED_DEVICE"] = options.device
     CHOSEN = options.models
-    IMAGES, PART, LOADER_WORKERS = SIZES[DEVICE]
+    IMAGES, PART, LOADER_WORKERS, EPOCH_ROUNDS = SIZES[DEVICE]
     # Many CPUs lack bfloat16; every recent GPU has it.
     BFLOAT16 = (True, False) if DEVICE == "cpu" else (True,)
     SPEEDS = ["speed", "without bfloat16"][: len(BFLOAT16)]

@@ -2,7 +2,6 @@
 
 import math
 import weakref
-from contextlib import nullcontext
 from dataclasses import dataclass
 
 import torch
@@ -11,9 +10,8 @@ from torch import Tensor, nn
 from benchmark.classifiers.gradients import input_gradient_and_margins, margins_of
 from benchmark.classifiers.soft_gradients import SoftGradients
 from benchmark.evaluation.attack_state import AttackState
-from benchmark.evaluation.margin.balls import BALLS
 from benchmark.speed.attack_threads import OnStep, in_attack_threads
-from benchmark.speed.live_rows import KnownGradient
+from benchmark.speed.live_rows import KnownGradient, step_to
 
 MOMENTUM = 0.5
 FEWEST_FOR_THREADS = 64  # fewer rows spend their time in Python, where threads take turns
@@ -31,7 +29,7 @@ class MarginSearch:
     """What is known of each image: its lowest margin over each class, and its best point."""
 
     def __init__(self, state: AttackState, seed: int) -> None:
-        self.state, self.ball = state, BALLS[state.scale]
+        self.state, self.ball = state, state.ball
         self.searcher = state.prepared.searcher
         self.lowest = state.pixels.new_full((len(state.labels), state.prepared.classes), math.inf)
         self.best = state.pixels.clone()
@@ -110,11 +108,9 @@ class _Steering(nn.Module):
 
     def forward(self, iterates: Tensor) -> Tensor:
         self.on_step()
-        ball = self.search.ball
-        if self.starts is not None:  # PGD begins at the clean image, so its first step goes there
-            change, self.starts = self.starts - iterates.detach(), None
-            self.attack.alpha = ball.step_length(change)
-            return KnownGradient.apply(iterates, change, 2)
+        if self.starts is not None:
+            starts, self.starts = self.starts, None
+            return step_to(starts, self.attack, iterates, self.search.ball)
         self.look(iterates.detach(), gradient=True)
         self.attack.alpha = self.size * self.descent.first_step * self.attack.eps
         self.step += 1
@@ -127,25 +123,27 @@ class _Steering(nn.Module):
     def look(self, iterates: Tensor, *, gradient: bool) -> None:
         """Note the margins of the rows that still stand, and turn their directions."""
         search, searcher = self.search, self.search.searcher
-        model = (searcher.precise if self.descent.precise else searcher.quick).model
+        copy = searcher.precise if self.descent.precise else searcher.quick
         live = (~search.state.fooled[self.rows]).nonzero()[:, 0]
         softness = self.descent.softness * self.size
+
+        def soft_gradient(*batch: Tensor) -> tuple[Tensor, Tensor]:
+            with SoftGradients(softness):
+                return input_gradient_and_margins(copy.model, *batch)
 
         def look_at(part: slice) -> None:
             pairs, batch = live[part], searcher.batching.rounded_up(live[part])
             points, labels = iterates.index_select(0, batch), search.state.labels[self.rows[batch]]
             if gradient:
-                with SoftGradients(softness) if softness else nullcontext():
-                    slopes, margins = input_gradient_and_margins(
-                        model, points, labels, self.rivals[batch]
-                    )
+                work = soft_gradient if softness else copy.gradient_and_margins
+                slopes, margins = work(points, labels, self.rivals[batch])
                 turn = search.ball.direction(slopes.nan_to_num_(0, 1, -1), points)[: len(pairs)]
                 turn.add_(self.direction.index_select(0, pairs), alpha=MOMENTUM)
                 self.direction.index_copy_(0, pairs, turn)
                 search.gradients.index_add_(0, self.rows[pairs], torch.ones_like(pairs))
             else:
                 with torch.no_grad():
-                    margins = margins_of(model(points), labels)
+                    margins = margins_of(copy.model(points), labels)
             if not self.step:
                 self.first[pairs] = margins[: len(pairs)]
             search.note(self.rows[pairs], points[: len(pairs)], margins[: len(pairs)])

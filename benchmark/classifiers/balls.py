@@ -1,10 +1,8 @@
-"""What `pgd-margin` needs to know of each norm: its torchattacks class, steps and start points."""
+"""The geometry of each norm's ball, and the torchattacks class that takes steps in it."""
 
 import torch
 import torchattacks
 from torch import Tensor
-
-from benchmark.threats.levels import L2, LINF
 
 PIXELS = (1, 2, 3)
 
@@ -25,6 +23,15 @@ class LinfBall:
     def edge(change: Tensor, eps: float) -> Tensor:
         return change.sign() * eps
 
+    @staticmethod
+    def project(change: Tensor, eps: float) -> Tensor:
+        return change.clamp(-eps, eps)
+
+    @staticmethod
+    def steepness(gradient: Tensor) -> Tensor:
+        """The most that a step of length 1 gains, to first order: the dual norm."""
+        return gradient.abs().sum(PIXELS)
+
 
 class L2Ball:
     attack = torchattacks.PGDL2
@@ -43,5 +50,14 @@ class L2Ball:
     def edge(change: Tensor, eps: float) -> Tensor:
         return change * (eps / L2Ball.step_length(change).clamp_min(1e-30))
 
+    @staticmethod
+    def project(change: Tensor, eps: float) -> Tensor:
+        return change * (eps / L2Ball.step_length(change)).clamp_max(1)
 
-BALLS: dict[object, type[LinfBall | L2Ball]] = {LINF: LinfBall, L2: L2Ball}
+    @staticmethod
+    def steepness(gradient: Tensor) -> Tensor:
+        return torch.linalg.vector_norm(gradient, dim=PIXELS)
+
+
+type Ball = type[LinfBall | L2Ball]
+BALLS: dict[str, Ball] = {"Linf": LinfBall, "L2": L2Ball}
