@@ -33,8 +33,8 @@ def test_all_measures_digits_and_shows_cifar_from_the_store(bench):
     result = bench("run --models all --images 30 --format json")
     cifar, digits = json.loads(result.stdout)["boards"]
     assert (cifar["dataset"], cifar["measured_units"]) == ("cifar10", 0)
-    assert (digits["dataset"], digits["measured_units"], len(digits["models"])) == ("digits", 24, 6)
-    assert "digits: 24 units measured now" in result.stderr
+    assert (digits["dataset"], digits["measured_units"], len(digits["models"])) == ("digits", 30, 6)
+    assert "digits: 30 units measured now" in result.stderr
     assert {"dataset", "protocol", "images", "rank_by", "models"} <= cifar.keys()
     for model in cifar["models"] + digits["models"]:
         assert {"name", "baseline", "rank", "clean", "notes", "threats"} <= model.keys()
@@ -156,3 +156,14 @@ def test_the_workspace_can_be_named_three_ways(bench, monkeypatch):
     assert "mine" in bench("--workspace elsewhere models").stdout
     monkeypatch.setenv("BENCH_WORKSPACE", "elsewhere")
     assert "mine" in bench("models").stdout
+
+
+def test_deep_nesting_is_a_short_error(bench):
+    Path("deep.toml").write_text("x = " + "[" * 5000 + "]" * 5000)
+    assert "deep.toml" in bench.error("run --models digits-resnet18 --protocol deep.toml --dry-run")
+
+
+def test_results_are_utf_8_whatever_the_locale(monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    command = [sys.executable, "-m", "benchmark", "compare", "published", "published"]
+    assert "τ" in subprocess.run(command, check=True, capture_output=True).stdout.decode()

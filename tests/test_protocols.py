@@ -13,6 +13,7 @@ from benchmark.threats.protocol import read_protocol
 def test_the_standard_protocol_is_as_documented():
     threats = read_protocol("standard")[1].for_dataset("cifar10")
     assert {name: each.levels for name, each in threats.items()} == {
+        "pgd-margin": ("0.5/255", "1/255", "2/255"),
         "pgd": ("0.5/255", "1/255", "2/255"),
         "pgd-paper": ("2/255", "4/255", "8/255"),
         "gaussian": ("5", "15", "25"),

@@ -62,19 +62,7 @@ def _before_any_command(
         context.default_map = {str(context.invoked_subcommand): {"workspace": workspace}}
 
 
-for _command in (
-    measuring.run,
-    viewing.leaderboard,
-    viewing.compare,
-    viewing.report,
-    managing.register,
-    managing.unregister,
-    managing.add_dataset,
-    measuring.train,
-    measuring.transfer,
-    managing.models,
-    managing.runs,
-):
+for _command in (*measuring.COMMANDS, *viewing.COMMANDS, *managing.COMMANDS):
     app.command()(_with_short_errors(_command))
 
 

@@ -124,3 +124,6 @@ def models(form: o.FormatOption = o.Format.table, workspace: o.WorkspaceOption =
 def runs(form: o.FormatOption = o.Format.table, workspace: o.WorkspaceOption = None) -> None:
     """List the stored runs."""
     o.show(api.results.runs(workspace=workspace), form)
+
+
+COMMANDS = (register, unregister, add_dataset, models, runs)

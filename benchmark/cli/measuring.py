@@ -122,3 +122,6 @@ def train(
         device=device,
         workspace=workspace,
     )
+
+
+COMMANDS = (run, transfer, train)

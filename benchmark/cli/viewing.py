@@ -68,3 +68,6 @@ def report(
         workspace=workspace,
     )
     say(f"Wrote {out}.")
+
+
+COMMANDS = (leaderboard, compare, report)

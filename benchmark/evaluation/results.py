@@ -19,15 +19,18 @@ YARDSTICK_IMAGES = 100
 @dataclass(frozen=True)
 class Outcomes:
     labels: NDArray[np.int64]
-    clean: NDArray[np.bool_]  # [image]
-    correct: NDArray[np.bool_]  # [image, level, repeat]
+    # For a randomised model these two hold the share of its draws that are right.
+    clean: NDArray[Any]  # [image]
+    correct: NDArray[Any]  # [image, level, repeat]
     provenance: dict[str, Any] = field(default_factory=dict)
     examples: dict[str, NDArray[Any]] | None = None
+    # Like `correct`: 1 where a targeted attack reached its class, NaN where that is the label.
+    hit: NDArray[np.float32] | None = None
 
     def first(self, count: int) -> Outcomes:
-        return Outcomes(
-            self.labels[:count], self.clean[:count], self.correct[:count], self.provenance
-        )
+        labels, clean, correct = self.labels[:count], self.clean[:count], self.correct[:count]
+        hit = None if self.hit is None else self.hit[:count]
+        return Outcomes(labels, clean, correct, self.provenance, hit=hit)
 
 
 class CrossCheck(Record):

@@ -33,7 +33,7 @@ def errors_of(outcomes: Mapping[Key, Outcomes]) -> dict[Key, Errors]:
     """All outcomes must be on the same images."""
     if not outcomes:
         return {}
-    wrong = [(~each.clean, (~each.correct).sum((1, 2))) for each in outcomes.values()]
+    wrong = [(1.0 - each.clean, (1.0 - each.correct).sum((1, 2))) for each in outcomes.values()]
     sums = resampled_sums(np.array(wrong, dtype=np.float64).reshape(2 * len(wrong), -1))
     errors = {}
     for (key, each), clean, threatened in zip(outcomes.items(), sums[::2], sums[1::2], strict=True):

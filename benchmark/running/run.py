@@ -110,4 +110,5 @@ def _entry(model: ModelPlan, plan: DatasetPlan) -> Entry:
         )
     }
     found = {"outcomes": outcomes, "checks": model.checks, "weak_attacks": weak_attacks}
-    return entry.model_copy(update=found | {"identity": model.model.identity})
+    hashes = {"identity": model.model.identity, "code": model.model.code_hash}
+    return entry.model_copy(update=found | hashes)

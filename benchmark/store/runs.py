@@ -53,6 +53,7 @@ class Entry(Record):
     baseline: Name
     card: Card | None = None
     identity: str | None = None
+    code: str | None = None  # a hash of the user's files that build the model
     outcomes: dict[str, Series] = {}
     printed: Printed | None = None
     checks: Checks | None = None
@@ -95,6 +96,7 @@ class Run(Record):
     protocol: str
     rank_by: str
     seed: int
+    options: dict[str, str] = {}  # of `bench run`, where they changed the protocol or the baseline
     sections: tuple[Section, ...]
 
     @property

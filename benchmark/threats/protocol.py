@@ -12,6 +12,7 @@ from benchmark.threats.threat import Stage, Threat
 from benchmark.workspace.records import Name, Record
 
 PROTOCOLS = Path(__file__).with_name("protocols")
+MEAN = "mean"  # to rank by the mean over all threats, unless one has this name
 METRICS = ("rnae", "nae", "accuracy")
 _LEVEL_WORDS = ("eps", "epsilon", "sigma", "amount", "level")
 
@@ -61,7 +62,7 @@ def built_in_threats(dataset: str) -> set[str]:
 
 def split_rank_by(rank_by: str, threats: Iterable[str]) -> tuple[str, str]:
     threat, _, metric = rank_by.partition(":")
-    if threat not in threats:
+    if threat not in (*threats, MEAN):
         raise BenchError(f"There is no threat '{threat}' to rank by. {suggestion(threat, threats)}")
     if metric and metric not in METRICS:
         raise BenchError(f"Unknown metric '{metric}'. Choose from: {', '.join(METRICS)}.")

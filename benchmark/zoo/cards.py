@@ -62,6 +62,7 @@ class Origin(Record):
     clean_images: int | None = None  # how many test images that was measured on
     file: str | None = None  # the name of a registered file
     seed: int | None = None
+    epoch: int | None = None  # of a checkpoint that is one of several from its training
     recipe: dict[str, Any] | None = None
 
 
@@ -74,6 +75,7 @@ class Card(Record):
     dataset: Name
     architecture: str
     baseline: Name
+    family: Name | None = None  # of a registered model; a trained one's follows from its recipe
     weights: InnerPath | None = None  # under checkpoints/; none for a model that lived in memory
     sha256: Sha256 | None = None
     code: tuple[InnerPath, ...] = ()  # the user's files, under models/NAME.code/

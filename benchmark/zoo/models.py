@@ -64,6 +64,11 @@ class Model:
         except OSError as error:
             raise self._missing(error) from None
 
+    @property
+    def code_hash(self) -> str | None:
+        hashes = {name: bytes_sha256(text) for name, text in self.code.items()}
+        return fingerprint(hashes)[:24] if hashes else None
+
     def pack(self) -> PackedModel:
         if self.module is not None:
             return PackedModel(self.card, self.identity, module=self.module)
