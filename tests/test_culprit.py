@@ -65,7 +65,7 @@ def test_a_module_in_memory_gives_its_own_line():
         ("evaluation.evaluator.add_noise", f"{RUN} mine"),
         ("evaluation.attack_state.AttackState.judge", f"{RUN} mine"),
         ("leaderboard.board.section_errors", "leaderboard"),
-        ("zoo.register.serialise", REGISTER.replace("bad.py", "net.py")),
+        ("zoo.fitting.choose_weights", REGISTER.replace("bad.py", "net.py")),
     ],
 )
 def test_our_own_bug_is_never_put_on_the_model(bench, monkeypatch, ours, command):

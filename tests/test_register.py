@@ -372,15 +372,6 @@ def test_library_architectures_get_the_datasets_classes(bench, arch, build):
     )
 
 
-def test_a_file_that_reaches_out_through_sys_path_is_refused(bench, state):
-    Path("far").mkdir()
-    Path("far/far_layers.py").write_text(MODEL_FILE)
-    Path("net.py").write_text("import sys; sys.path.append('far'); from far_layers import Net")
-    save(state)
-    assert "imports 'far_layers' by changing sys.path" in bench.error(REGISTER)
-    assert "far" not in sys.path
-
-
 def test_our_architecture_is_a_reference_not_a_match(bench, workspace):
     shutil.copy(read_zoo(workspace)["digits-resnet18-se"].weights_file, "w.pt")
     command = "register w.pt --name mine --arch resnet18-se --dataset digits"

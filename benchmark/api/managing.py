@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from benchmark.api.types import Card, Module, Names, OwnDataset, Place, Reading
-from benchmark.messages.errors import look_up
+from benchmark.api.types import Card, Module, Names, OwnDataset, Place, Reading, Sides
+from benchmark.messages.console import say
+from benchmark.messages.errors import BenchError, look_up
 from benchmark.workspace.layers import Workspace
 
 
@@ -15,68 +16,80 @@ def load(name: str, *, workspace: Place = None) -> Module:
     It applies its `mean` and `std`, then its `network`.
     """
     from benchmark.zoo import loading
-    from benchmark.zoo.catalog import read_zoo
+    from benchmark.zoo.catalog import read_catalog
 
-    return loading.load(look_up("model", name, read_zoo(Workspace(workspace))).pack())
+    zoo, damaged = read_catalog(Workspace(workspace))
+    if name in damaged:
+        raise BenchError(damaged[name])
+    return loading.load(look_up("model", name, zoo).pack())
 
 
 def register(
     file: str | Path,
     *,
-    name: str,
-    arch: str,
+    name: str | None = None,
+    arch: str | None = None,
     arch_args: Mapping[str, Any] | None = None,
     key: str | None = None,
-    dataset: str | Path = "cifar10",
+    dataset: Place = None,
     baseline: str | None = None,
+    family: str | None = None,
+    seed: int | None = None,
+    epoch: int | None = None,
     normalize: str | None = None,
     mean: Sequence[float] | None = None,
     std: Sequence[float] | None = None,
     output: str | None = None,
     description: str = "",
     force: bool = False,
+    replace: bool = False,
     classes: Place = None,
-    resize: int | None = None,
-    crop: int | None = None,
+    resize: Sides = None,
+    crop: Sides = None,
     interpolation: str | None = None,
     channels: int | None = None,
     reading: Reading | None = None,
     data: Place = None,
     device: str | None = None,
     workspace: Place = None,
-) -> Card:
-    """Check a checkpoint and add it.
+) -> Card | list[Card]:
+    """Check a checkpoint and add it. A pattern adds every match, and gives a list.
 
-    `dataset` may be the path of a new test set. It is then read as `classes` to `channels` say, or
-    `reading`, which may hold any option of `add_dataset`.
+    `dataset` is by default cifar10, and may be the path of a new test set. That is then read as
+    `classes` to `channels` say, or `reading`, which may hold any option of `add_dataset`.
     """
-    from benchmark.datasets.describe import known_or_new_dataset
+    from benchmark.zoo import intake
     from benchmark.zoo.cards import Normalization
-    from benchmark.zoo.register import Registration, register_file
+    from benchmark.zoo.checkpoint_patterns import Checkpoint
 
-    place = Workspace(workspace)
-    options: dict[str, object] = {"classes": classes, "resize": resize, "crop": crop}
-    options |= {"interpolation": interpolation, "channels": channels}
-    given = {option: value for option, value in options.items() if value is not None}
-    registration = Registration(
-        workspace=place,
-        name=name,
-        dataset=known_or_new_dataset(dataset, place, data, {**(reading or {}), **given}),
+    def given(**options: object) -> dict[str, Any]:
+        return {key: value for key, value in options.items() if value not in (None, "", {})}
+
+    how_to_read = given(
+        classes=classes, resize=resize, crop=crop, interpolation=interpolation, channels=channels
+    )
+    settings = given(
+        architecture=arch,
+        arguments=dict(arch_args or {}),
+        key=key,
         normalization=Normalization.from_options(normalize, mean, std),
         baseline=baseline,
         output=output,
         description=description,
         force=force,
+        replace=replace,
         device=device,
     )
-    return register_file(registration, file, arch, dict(arch_args or {}), key)
+    test_set = intake.TestSet(dataset, data, {**(reading or {}), **how_to_read})
+    source = Checkpoint(str(file), family, seed, epoch)
+    return intake.register(source, name, test_set, Workspace(workspace), settings)
 
 
 def unregister(name: str, *, workspace: Place = None) -> None:
-    """Remove one of your models. Runs that hold it still open."""
-    from benchmark.zoo.catalog import remove_model
+    """Remove one of your models, or a family of them. Runs that hold them still open."""
+    from benchmark.zoo.catalog import remove_models
 
-    remove_model(name, Workspace(workspace))
+    say(f"Removed {', '.join(remove_models(name, Workspace(workspace)))}.")
 
 
 def add_dataset(
@@ -85,8 +98,8 @@ def add_dataset(
     name: str | None = None,
     like: str | None = None,
     classes: Place = None,
-    resize: int | None = None,
-    crop: int | None = None,
+    resize: Sides = None,
+    crop: Sides = None,
     interpolation: str | None = None,
     channels: int | None = None,
     workspace: Place = None,
@@ -104,7 +117,7 @@ def add_dataset(
         classes=classes,
         resize=resize,
         crop=crop,
-        interpolation=interpolation or "bilinear",
+        interpolation=interpolation,
         channels=channels,
     )
     record_dataset(record, place)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 type Place = str | Path | None
 type Names = str | Sequence[str]
+type Sides = int | str | Sequence[int] | None  # one side, or the height and the width
 type Module = nn.Module
 type Models = Names | Module | Mapping[str, Module]
 type DataFrame = pd.DataFrame
@@ -27,7 +28,7 @@ class Reading(TypedDict, total=False):
     name: str
     like: str
     classes: str | Path
-    resize: int
-    crop: int
+    resize: Sides
+    crop: Sides
     interpolation: str
     channels: int

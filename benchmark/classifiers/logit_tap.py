@@ -11,6 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from benchmark.classifiers.classifier import as_two
+
 HALVINGS = 10  # of the way between two images, to get on either side of a decision boundary
 SELECTIONS = ("__getitem__", "index_select", "narrow")  # of some classes, or of all in a new order
 
@@ -58,6 +60,8 @@ class _Recording(TorchFunctionMode):
 
 
 def tapped(model: nn.Module, pixels: Tensor, tap: Tap) -> Tensor:
+    if len(pixels) == 1:
+        return tapped(model, as_two(pixels), tap)[:1]
     with _Recording(len(pixels), tap.classes) as recording:
         scores = model(pixels)
     return recording.values.get(tap, scores)

@@ -11,22 +11,35 @@ from benchmark.messages.console import say
 
 
 def register(
-    file: Annotated[str, Argument(help="A safetensors or torch.save file, or timm:NAME.")],
-    name: Annotated[str, Option(help="What to call the model.")],
-    arch: Annotated[
+    file: Annotated[
         str,
+        Argument(
+            help="A checkpoint; a quoted pattern such as 'runs/{family}/seed{seed}.pt'; "
+            "hf:OWNER/NAME, timm:NAME or a save_pretrained folder."
+        ),
+    ],
+    name: Annotated[str | None, Option(help="Default: FAMILY-sSEED.")] = None,
+    arch: Annotated[
+        str | None,
         Option(
             help="One of ours (resnet18-se), file.py:callable, package.module:callable, "
             "torchvision:NAME or timm:NAME."
         ),
-    ],
+    ] = None,
     arch_arg: Annotated[
         list[str] | None, Option(help="KEY=VALUE for the callable. Repeatable.")
     ] = None,
     dataset: Annotated[
-        str, Option(help="A dataset's name, a folder of class folders, or an .npz.")
-    ] = "cifar10",
-    baseline: Annotated[str | None, Option(help="Default: the dataset's plain ResNet-18.")] = None,
+        str | None, Option(help="A name (default cifar10), a folder of class folders, or an .npz.")
+    ] = None,
+    baseline: Annotated[
+        str | None, Option(help="A model or family. Default: the dataset's plain ResNet-18.")
+    ] = None,
+    family: Annotated[str | None, Option(help="Groups the seeds of one method.")] = None,
+    seed: Annotated[int | None, Option(min=0, help="The seed that it was trained with.")] = None,
+    epoch: Annotated[
+        int | None, Option(min=0, help="If it is one of several from a training.")
+    ] = None,
     normalize: Annotated[
         str | None, Option(help="none, cifar10, cifar10-alt, cifar100, imagenet, half or mnist.")
     ] = None,
@@ -37,7 +50,10 @@ def register(
         str | None, Option(help="Which part of a tuple or dict has the scores.")
     ] = None,
     description: Annotated[str, Option(help="A line for the card and the report.")] = "",
-    force: Annotated[bool, Option("--force", help="Accept a model that is near chance.")] = False,
+    force: Annotated[
+        bool, Option("--force", help="Accept a doubtful accuracy or normalisation.")
+    ] = False,
+    replace: Annotated[bool, Option("--replace", help="Replace your model of this name.")] = False,
     classes: o.Classes = None,
     resize: o.Resize = None,
     crop: o.Crop = None,
@@ -47,8 +63,8 @@ def register(
     device: o.Device = None,
     workspace: o.WorkspaceOption = None,
 ) -> None:
-    """Check a checkpoint and add it to the workspace."""
-    card = api.register(
+    """Check a checkpoint, or a folder of them, and add it to the workspace."""
+    api.register(
         file,
         name=name,
         arch=arch,
@@ -69,22 +85,17 @@ def register(
         output=output,
         description=description,
         force=force,
+        replace=replace,
+        family=family,
+        seed=seed,
+        epoch=epoch,
         device=device,
     )
-    against = "its own baseline" if card.baseline == card.name else f"reference {card.baseline}"
-    say(
-        f"Registered {card.name}: {card.origin.clean_accuracy:.2%} clean accuracy on "
-        f"{card.origin.clean_images:,} {card.dataset} images; {against}."
-    )
-    if card.depends_on:
-        say(f"It needs these packages wherever it is run: {', '.join(card.depends_on)}.")
-    say(f"Rank it with: bench run --models {card.name}")
 
 
 def unregister(name: Annotated[str, Argument()], workspace: o.WorkspaceOption = None) -> None:
-    """Remove one of your models. Runs that hold it still open."""
+    """Remove one of your models, or a family. Runs that hold them still open."""
     api.unregister(name, workspace=workspace)
-    say(f"Removed {name}.")
 
 
 def add_dataset(

@@ -57,13 +57,22 @@ Classes = Annotated[
     ),
 ]
 Resize = Annotated[
-    int | None, Option(help="Resize the shorter side to this, then crop.", rich_help_panel=_READING)
+    str | None,
+    Option(help="The shorter side, before a crop; or HEIGHT,WIDTH.", rich_help_panel=_READING),
 ]
 Crop = Annotated[
-    int | None, Option(help="The central square. Default: --resize.", rich_help_panel=_READING)
+    str | None,
+    Option(
+        help="The centre: a side, HEIGHT,WIDTH or none. Default: a one-sided --resize.",
+        rich_help_panel=_READING,
+    ),
 ]
 Interpolation = Annotated[
-    str | None, Option(help="bilinear (default), bicubic or nearest.", rich_help_panel=_READING)
+    str | None,
+    Option(
+        help="bilinear (default), bicubic, nearest, lanczos, box or hamming.",
+        rich_help_panel=_READING,
+    ),
 ]
 Channels = Annotated[
     int | None, Option(help="1 or 3. Default: 3 if any image has colour.", rich_help_panel=_READING)

@@ -1,5 +1,6 @@
 """Finding a dataset by name or path, and opening it only when its images are needed."""
 
+import contextlib
 import os
 from functools import cached_property
 from pathlib import Path
@@ -61,7 +62,11 @@ class Dataset:
 
 
 def own_datasets(workspace: Workspace) -> dict[str, OwnDataset]:
-    records = map(OwnDataset.read, workspace.files("datasets", ".toml"))
+    """A damaged record is left out. It is reported when it is asked for."""
+    records = []
+    for path in workspace.files("datasets", ".toml"):
+        with contextlib.suppress(BenchError):
+            records.append(OwnDataset.read(path))
     return {record.name: record for record in records}
 
 
@@ -79,6 +84,8 @@ def find_dataset(spec: str | Path, workspace: Workspace, data: str | Path | None
     at_path = recorded_at(path, workspace)
     if spec in own or len(at_path) == 1:
         return Dataset(own.get(str(spec)) or at_path[0], workspace, data)
+    if (record := workspace.root / "datasets" / f"{Path(spec).name}.toml").is_file():
+        OwnDataset.read(record)
     if at_path:
         raise BenchError(
             f"{spec} is recorded as {' and '.join(r.name for r in at_path)}. Name one."
@@ -94,9 +101,12 @@ def find_dataset(spec: str | Path, workspace: Workspace, data: str | Path | None
 def is_recorded(record: OwnDataset, workspace: Workspace) -> bool:
     """Whether this very record is stored. Raises if its name belongs to another dataset."""
     own = own_datasets(workspace)
-    if own.get(record.name) == record:
+    if (known := own.get(record.name)) and known.model_copy(
+        update={"format": record.format}
+    ) == record:
         return True
-    if record.name.casefold() in {name.casefold() for name in [*BUILT_IN, *own]}:
+    files = (path.stem for path in workspace.files("datasets", ".toml"))
+    if record.name.casefold() in {name.casefold() for name in [*BUILT_IN, *own, *files]}:
         raise BenchError(
             f"The dataset name '{record.name}' is taken, with another path or other settings. "
             "Choose a new one with `bench add-dataset --name`."

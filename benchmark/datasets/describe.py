@@ -1,19 +1,30 @@
 """Making the record of a user's test set from its path and a few options."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from benchmark.datasets.built_in import BUILT_IN
 from benchmark.datasets.catalog import Dataset, find_dataset, own_datasets, recorded_at
 from benchmark.datasets.folder import Folder
 from benchmark.datasets.own import OwnDataset
 from benchmark.datasets.own_images import OwnImages
+from benchmark.datasets.preprocessing import Preprocessing, read_size, sides
 from benchmark.datasets.sources import Source, open_source
+from benchmark.messages.console import say
 from benchmark.messages.errors import BenchError, look_up
 from benchmark.workspace.layers import Workspace
 from benchmark.workspace.records import read_text
+
+
+class Expected(NamedTuple):
+    """What a published model takes."""
+
+    preprocessing: Preprocessing
+    channels: int = 3
+    classes: tuple[str, ...] = ()  # in the order of its logits
+    is_certain: bool = True  # false for the user's own weights, which may be for another size
 
 
 def describe_dataset(
@@ -22,17 +33,28 @@ def describe_dataset(
     *,
     name: str | None = None,
     classes: str | Path | None = None,
-    resize: int | None = None,
-    crop: int | None = None,
-    interpolation: str = "bilinear",
+    resize: int | str | Sequence[int] | None = None,
+    crop: int | str | Sequence[int] | None = None,
+    interpolation: str | None = None,
     channels: int | None = None,
     like: str | None = None,
+    expected: Expected | None = None,
 ) -> OwnDataset:
+    """`expected` is what a model's own config says, and fills in what the user left out."""
     path = path.expanduser().resolve()
     source = open_source(path)
+    steps = Preprocessing(read_size("resize", resize), read_size("crop", crop))
+    if expected and resize is None and crop is None and _needs_resizing(source, expected):
+        steps = expected.preprocessing
+        say(f"From the model's config: resize {steps.resize}, crop {steps.crop or 'none'}.")
+    if expected and expected.is_certain:
+        channels = channels or expected.channels
     original = look_up("dataset", like, BUILT_IN) if like else None
     if original and original.class_names and classes is None and not _numbered(source.classes):
         class_map, outputs = _listed(list(original.class_names))
+    elif expected and classes is None and {*source.classes} <= {*expected.classes}:
+        class_map = {name: expected.classes.index(name) for name in sorted({*source.classes})}
+        outputs = len(expected.classes)
     else:
         class_map, outputs = _class_map(source, classes, path)
     if outputs == 1:
@@ -47,9 +69,9 @@ def describe_dataset(
             "path": (path.relative_to(workspace.root) if inside else path).as_posix(),
             "channels": channels
             or (original.shape[0] if original else 1 + 2 * source.has_colour()),
-            "resize": resize,
-            "crop": crop,
-            "interpolation": interpolation,
+            "resize": steps.resize,
+            "crop": steps.crop,
+            "interpolation": (interpolation or steps.interpolation).lower(),
             "like": like,
             "outputs": original.classes if original else outputs,
             "classes": class_map,
@@ -66,8 +88,19 @@ def describe_dataset(
     return record
 
 
+def _needs_resizing(source: Source, expected: Expected) -> bool:
+    steps, first = expected.preprocessing, source.image(0).shape[:2]
+    if expected.is_certain and first != (steps.window or sides(steps.resize or 0)):
+        return True
+    return any(source.image(index).shape[:2] != first for index in range(len(source.names)))
+
+
 def known_or_new_dataset(
-    spec: str | Path, workspace: Workspace, data: str | Path | None, reading: Mapping[str, Any]
+    spec: str | Path,
+    workspace: Workspace,
+    data: str | Path | None,
+    reading: Mapping[str, Any],
+    expected: Expected | None = None,
 ) -> Dataset:
     """A dataset by name or path. A new path is described, but not yet recorded."""
     path, own = Path(spec).expanduser(), own_datasets(workspace)
@@ -75,7 +108,7 @@ def known_or_new_dataset(
     if is_name and reading and not (spec in own and path.exists()):
         raise BenchError(f"--{next(iter(reading))} applies to a test set given by its path.")
     if reading or (path.exists() and not is_name and not recorded_at(path, workspace)):
-        return Dataset(describe_dataset(path, workspace, **reading), workspace)
+        return Dataset(describe_dataset(path, workspace, **reading, expected=expected), workspace)
     return find_dataset(spec, workspace, data)
 
 

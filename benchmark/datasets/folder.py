@@ -1,5 +1,6 @@
 """Reading a folder of class folders, one image at a time."""
 
+import functools
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,8 +15,7 @@ from benchmark.messages.errors import BenchError
 from benchmark.workspace.hashing import bytes_sha256, file_sha256, fingerprint
 
 MAX_FILE_PIXELS = 80_000_000
-PICTURES = {".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"}
-PICTURES |= {".ppm", ".pgm", ".heic", ".heif"}  # Pillow may lack the last two, and then says so
+NOT_PICTURES = {"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF"}  # Pillow only recognises these
 
 
 class Folder:
@@ -53,16 +53,15 @@ class Folder:
         path = self.root / self.names[index]
         with self._opened(self.names[index]) as stored:
             image = ImageOps.exif_transpose(stored)
-        if image.mode.startswith("I;16"):  # Pillow's own conversion would clip, not scale
+        # Pillow's own conversion would clip 16 bits, not scale them.
+        if image.mode.startswith("I;16") or (image.mode == "I" and stored.format == "PPM"):
             return (np.asarray(image) / 65535).astype(np.float32)[:, :, None]
         if image.mode in ("I", "F"):
             raise BenchError(
                 f"{path} has 32-bit pixels of no known range. Save it as 8 or 16 bits."
             )
-        if image.has_transparency_data:
+        if image.mode == "P":  # transparency is dropped, as by ImageFolder, and with no warning
             image = image.convert("RGBA")
-            if np.asarray(image)[:, :, 3].min() < 255:
-                raise BenchError(f"{path} is partly transparent. Flatten it onto a background.")
         return np.atleast_3d(np.asarray(image.convert("L" if _is_grey(image) else "RGB")))
 
     def has_colour(self) -> bool:
@@ -78,6 +77,13 @@ class Folder:
         return fingerprint(list(self._hashes.items()))
 
 
+@functools.cache
+def _suffixes() -> set[str]:
+    known = Image.registered_extensions().items()
+    readable = {suffix for suffix, kind in known if kind in Image.OPEN.keys() - NOT_PICTURES}
+    return readable | {".mpo", ".heic", ".heif"}  # it may lack the last two, and then says so
+
+
 def _pictures(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
     """Follows links, as ImageFolder does, but not in a circle."""
     if (real := folder.resolve()) in above:
@@ -85,7 +91,7 @@ def _pictures(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
     for path in (path for path in folder.iterdir() if _shown(path.name)):
         if path.is_dir():
             yield from _pictures(path, (*above, real))
-        elif path.suffix.lower() in PICTURES:
+        elif path.suffix.lower() in _suffixes():
             yield path
 
 

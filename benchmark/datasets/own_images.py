@@ -2,7 +2,6 @@
 
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,7 +45,7 @@ class OwnImages(Images):
     def _read(self, index: int) -> Pixels:
         image = self.source.image(index)
         if self.record.resize or self.record.crop:
-            image = self._resized(image, self.source.names[index])
+            image = self.record.preprocessing.apply(image, self.source.names[index])
         if max(image.shape[:2]) > MAX_SIDE:
             raise BenchError(
                 f"{self.source.names[index]} is over the limit of {MAX_SIDE} pixels a side. "
@@ -57,23 +56,6 @@ class OwnImages(Images):
                 raise BenchError(f"{self.source.names[index]} is in colour. Use --channels 3.")
             image = image[:, :, :1]
         return to_pixels(np.broadcast_to(image, (1, *image.shape[:2], self.record.channels)))[0]
-
-    def _resized(self, image: NDArray[Any], name: str) -> NDArray[Any]:
-        """torchvision's Resize and CenterCrop, on a PIL image where the pixels are bytes."""
-        import torch
-        from torchvision.transforms import InterpolationMode
-        from torchvision.transforms import functional as transforms
-
-        resize, crop = self.record.resize, self.record.crop or self.record.resize or 0
-        if not resize and crop > min(image.shape[:2]):
-            raise BenchError(f"{name} is smaller than the crop of {crop}. Use --resize.")
-        is_bytes = image.dtype == np.uint8
-        picture = transforms.to_pil_image(image) if is_bytes else torch.tensor(image).movedim(2, 0)
-        if resize:
-            mode = InterpolationMode(self.record.interpolation)
-            picture = transforms.resize(picture, [resize], mode)
-        picture = transforms.center_crop(picture, [crop])
-        return np.atleast_3d(picture if is_bytes else picture.clamp(0, 1).movedim(0, 2).numpy())
 
     @cached_property
     def sha256(self) -> str:

@@ -20,6 +20,12 @@ _LIBRARIES = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platli
 _ways_into_models: set[CodeType] = set()
 
 
+def is_installed(path: Path) -> bool:
+    """Whether the file belongs to Python or to an installed package."""
+    in_packages = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+    return in_packages or any(map(path.is_relative_to, _LIBRARIES))
+
+
 class _Line(NamedTuple):
     code: CodeType
     number: int
@@ -39,8 +45,7 @@ class _Line(NamedTuple):
 
     @property
     def is_installed(self) -> bool:
-        in_packages = not {"site-packages", "dist-packages"}.isdisjoint(self.path.parts)
-        return in_packages or any(map(self.path.is_relative_to, _LIBRARIES))
+        return is_installed(self.path)
 
     def __str__(self) -> str:
         """The file as its owner knows it, without the folders that only say where it ran."""

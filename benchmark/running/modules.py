@@ -8,7 +8,7 @@ from torch import nn
 from benchmark.datasets.catalog import find_dataset
 from benchmark.running.request import Request
 from benchmark.zoo.cards import Normalization
-from benchmark.zoo.register import Registration, adopt_module
+from benchmark.zoo.register import Registrar, Registration
 
 
 def with_modules(
@@ -22,14 +22,14 @@ def with_modules(
     named = modules if isinstance(modules, Mapping) else {"model": modules}
     shared = Registration(
         workspace=request.workspace,
-        name="",
         dataset=find_dataset(request.dataset or "cifar10", request.workspace, request.data),
         normalization=normalization,
         output=output,
         force=force,
         device=request.device,
     )
-    adopted = [adopt_module(dataclasses.replace(shared, name=name), named[name]) for name in named]
+    registrar = Registrar(shared)
+    adopted = [registrar.adopt(name, module) for name, module in named.items()]
     baseline = request.baseline
     if adopted and adopted[0].card.baseline == adopted[0].name:  # no reference: the first leads
         baseline = baseline or adopted[0].name

@@ -36,7 +36,7 @@ def fast_copy(
             # A traced network prints the traceback of what it raises.
             with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
                 copy = _rewritten(original, passes, pixels[:2])
-                input_gradient_and_margin(copy, pixels[:1], labels[:1])  # tracing can fix the size
+                input_gradient_and_margin(copy, pixels[:3], labels[:3])  # tracing can fix the size
                 copy_gradient, copy_margin = input_gradient_and_margin(copy, pixels, labels)
         except Exception:  # the user's code may refuse tracing, the layout or the type
             continue

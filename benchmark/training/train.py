@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
+import torch
+
 from benchmark.classifiers.classifier import Classifier
 from benchmark.datasets.built_in import BUILT_IN
 from benchmark.datasets.catalog import Dataset
@@ -26,8 +28,10 @@ from benchmark.zoo.baselines import default_baseline
 from benchmark.zoo.building import Blueprint, make_blueprint
 from benchmark.zoo.cards import Card, Normalization
 from benchmark.zoo.catalog import add_model, read_zoo, require_free
-from benchmark.zoo.loading import load, serialise
+from benchmark.zoo.fingerprints import take_fingerprint
+from benchmark.zoo.loading import load
 from benchmark.zoo.models import PackedModel
+from benchmark.zoo.stored_weights import Weights
 
 
 def train_models(
@@ -55,9 +59,8 @@ def train_models(
     chosen = sorted(select("architecture", architectures, ARCHITECTURES), key=lambda a: "-" in a)
     if not seeds or min(seeds) < 0:
         raise BenchError("Seeds are whole numbers from 0 up.")
-    jobs = [
-        (make_blueprint(arch, arguments), seed) for arch in chosen for seed in dict.fromkeys(seeds)
-    ]
+    blueprints = [make_blueprint(a, arguments, torch.zeros(2, *built_in.shape)) for a in chosen]
+    jobs = [(blueprint, seed) for blueprint in blueprints for seed in dict.fromkeys(seeds)]
     if name and len(jobs) > 1:
         raise BenchError(f"--name names one model, but this would train {len(jobs)}.")
 
@@ -66,7 +69,7 @@ def train_models(
     pending: deque[tuple[Card, Blueprint]] = deque()
     for card, (blueprint, _) in zip(cards, jobs, strict=True):
         known = zoo.get(card.name)
-        if known and _purpose(known.card, known.code) == _purpose(card, blueprint.code):
+        if known and _purpose(known.card, known.code) == _purpose(card, blueprint.files.code):
             say(f"{card.name} is already trained.")
         else:
             require_free(card.name, place)
@@ -90,9 +93,7 @@ def _draft(blueprint: Blueprint, recipe: Recipe, seed: int, dataset: str, name: 
         {
             "name": name,
             "dataset": dataset,
-            "architecture": blueprint.architecture,
-            "arguments": blueprint.arguments,
-            "depends_on": blueprint.depends_on,
+            **blueprint.card_fields,
             "baseline": name,
             "normalization": Normalization.named(BUILT_IN[dataset].normalization),
             "origin": {"seed": seed, "recipe": recipe.plain()},
@@ -130,9 +131,11 @@ def _train_group(
 
 def _start(card: Card, blueprint: Blueprint, batches: Batches, workspace: Workspace) -> Training:
     seed = card.origin.seed or 0
-    state_file = workspace.root / ".bench" / f"{card.name}-{_purpose(card, blueprint.code)[:16]}.pt"
+    state_file = (
+        workspace.root / ".bench" / f"{card.name}-{_purpose(card, blueprint.files.code)[:16]}.pt"
+    )
     with seeded(seed_from(seed, "init"), choose_device("cpu")):
-        network = blueprint.build()
+        network = blueprint.build(seed_from(seed, "init"))
         require_fitting_attention(network, batches.example().cpu())
     return Training(
         Classifier(network, card.normalization.mean, card.normalization.std),
@@ -147,12 +150,17 @@ def _start(card: Card, blueprint: Blueprint, batches: Batches, workspace: Worksp
 def _finish(
     training: Training, card: Card, blueprint: Blueprint, test: Dataset, workspace: Workspace
 ) -> None:
-    weights = serialise(training.model.network.half().state_dict())
-    rounded = load(PackedModel(card, "", weights, dict(blueprint.code)))
+    weights = Weights(training.model.network.half().state_dict()).to_bytes()
+    card = card.model_copy(update={"sha256": bytes_sha256(weights)})
+    packed = PackedModel(card, "", weights, dict(blueprint.files.code))
+    rounded = load(packed)
+    if packed.code:
+        outputs = take_fingerprint(rounded.network, packed, test.shape)
+        card = card.model_copy(update={"fingerprint": outputs})
     accuracy = clean_accuracy(rounded, test.images, test.size, training.device)
     origin = card.origin.model_copy(update={"clean_accuracy": accuracy, "clean_images": test.size})
     baseline = default_baseline(card, read_zoo(workspace), card.dataset)
     card = card.model_copy(update={"origin": origin, "baseline": baseline})
-    add_model(card, weights, blueprint.code, workspace)
+    add_model(card, weights, blueprint.files.code, workspace)
     training.state_file.unlink(missing_ok=True)
     say(f"{card.name}: {accuracy:.2%} clean accuracy; baseline {baseline}.")

@@ -1,5 +1,7 @@
 """Choosing the model that another is ranked against."""
 
+from collections.abc import Collection
+
 from benchmark.datasets.built_in import BUILT_IN
 from benchmark.datasets.catalog import Dataset
 from benchmark.messages.errors import BenchError, look_up
@@ -21,6 +23,21 @@ def default_baseline(card: Card, zoo: Zoo, family: str) -> str:
         return str(reference)
     peers = [model.card for model in roots if model.card.dataset == card.dataset]
     return min(peers, key=lambda peer: peer.architecture != "resnet18", default=card).name
+
+
+def named_baseline(name: str, zoo: Zoo, coming: Collection[str] = ()) -> str:
+    """A family stands for one of its models: the one that already serves, else its first seed.
+
+    `coming` are further names to suggest.
+    """
+    if kin := [model.card for model in zoo.values() if model.card.family == name]:
+        serving = {model.card.baseline for model in zoo.values()}
+        return min(
+            kin, key=lambda c: (c.name not in serving, c.origin.seed or 0, -(c.origin.epoch or 0))
+        ).name
+    families = (model.card.family for model in zoo.values() if model.card.family)
+    look_up("baseline", name, dict.fromkeys([*zoo, *families, *coming]))
+    return name
 
 
 def require_baseline(baseline: str, dataset: Dataset, zoo: Zoo) -> None:

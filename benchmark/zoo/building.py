@@ -1,76 +1,122 @@
 """From an architecture's name and arguments to an untrained network."""
 
-import importlib
+import contextlib
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 from benchmark.messages.culprit import blaming_the_model, one_line, runs_model_code
-from benchmark.messages.errors import BenchError, import_extra, look_up, suggestion
+from benchmark.messages.errors import BenchError, look_up
 from benchmark.nets.architectures import ARCHITECTURES
 from benchmark.nets.resnet import ResNet
+from benchmark.zoo.capture import Captured, capture
+from benchmark.zoo.cards import Card, stored_arguments
+from benchmark.zoo.libraries import library_builder
 from benchmark.zoo.models import LIBRARIES
-from benchmark.zoo.user_code import find_callable, importable, locate, outside_imports, unpacked
+from benchmark.zoo.process_state import fresh_process_state
+from benchmark.zoo.sandbox import Sandbox
+from benchmark.zoo.user_code import find_callable, locate
 
 
 @dataclass(frozen=True)
 class Blueprint:
     architecture: str
     arguments: dict[str, Any]
-    code: Mapping[str, bytes] = field(default_factory=dict)
-    depends_on: tuple[str, ...] = ()
+    files: Captured = field(default_factory=Captured)
+    in_place: nn.Module | None = None  # as the user's own files built it, before they were copied
 
-    def build(self) -> nn.Module:
-        with unpacked(self.code) as folder:
-            return _build(self.architecture, self.arguments, folder)
+    @classmethod
+    def on_card(cls, card: Card, code: Mapping[str, bytes]) -> Self:
+        files = Captured(code, card.layout, card.depends_on, card.reads)
+        return cls(card.architecture, card.typed_arguments, files)
+
+    @property
+    def card_fields(self) -> dict[str, Any]:
+        return stored_arguments(self.arguments) | {
+            "architecture": self.architecture,
+            "code": sorted(self.files.code),
+            "layout": self.files.layout,
+            "depends_on": self.files.depends_on,
+            "reads": self.files.reads,
+        }
+
+    def build(self, seed: int = 0) -> nn.Module:
+        with fresh_process_state(seed):
+            if not _users_spec(self.architecture, self.arguments):
+                return _build(self.architecture, self.arguments, Path())
+            sandbox = Sandbox.of_copy(self.files.code, self.files.layout)
+            with sandbox.importing():
+                network = _build(self.architecture, self.arguments, sandbox.home)
+        return _kept_in(sandbox, network, self.files)
 
 
-def make_blueprint(architecture: str, arguments: dict[str, Any]) -> Blueprint:
-    """Take an architecture as the user typed it, and collect the files that it imports."""
-    ours = ":" not in architecture
-    if ours and architecture.endswith(".py"):
+def make_blueprint(architecture: str, arguments: dict[str, Any], pixels: Tensor) -> Blueprint:
+    """Take an architecture as the user typed it, and collect what it opens, on `pixels` too."""
+    stored_arguments(arguments)  # refuses what a card cannot hold
+    if ":" not in architecture and architecture.endswith(".py"):
         raise BenchError(f"Say what builds the model, as in {architecture}:MyNet.")
-    spec = arguments.get("attention") if ours else architecture
-    if spec is None:
-        return Blueprint(architecture, arguments)
-    if ":" not in str(spec):
+    if not (spec := _users_spec(architecture, arguments)):
+        library = architecture.rpartition(":")[0].partition(":")[0]
+        return Blueprint(architecture, arguments, Captured(depends_on=(library,) * bool(library)))
+    if ":" not in spec:
         raise BenchError(f"Write the attention module as file.py:Class, not '{spec}'.")
-    package = spec.partition(":")[0].partition(".")[0]
-    if spec.partition(":")[0] in LIBRARIES:
-        return Blueprint(architecture, arguments, depends_on=(package,))
-    spec, folder = locate(spec)
-    if ours:
-        arguments = arguments | {"attention": spec}
-    else:
+    spec, home = locate(spec)
+    if ":" in architecture:
         architecture = spec
-    if folder is None:
-        return Blueprint(architecture, arguments, depends_on=(package,))
-    with importable(folder) as code:
-        _build(architecture, arguments, folder)
-    if (file := spec.rpartition(":")[0]).endswith(".py"):
-        code[file] = (folder / file).read_bytes()
-    return Blueprint(architecture, arguments, code, outside_imports(code) if code else (package,))
+    else:
+        arguments = arguments | {"attention": spec}
+
+    def build(sandbox: Sandbox) -> tuple[nn.Module, Sandbox]:
+        with fresh_process_state(0):
+            return _build(architecture, arguments, sandbox.home), sandbox
+
+    def use(built: tuple[nn.Module, Sandbox]) -> None:
+        # A fault here is found again, and reported, once the weights are in.
+        with fresh_process_state(0), contextlib.suppress(Exception), torch.no_grad():
+            built[0].float().eval()
+            built[0](pixels.clone())
+
+    files, (network, sandbox) = capture(home, build, use, arguments)
+    if not files.code:  # an installed package
+        package = spec.partition(":")[0].partition(".")[0]
+        files = Captured({}, None, tuple(sorted({package, *files.depends_on})), files.reads)
+    return Blueprint(architecture, arguments, files, _kept_in(sandbox, network, files))
+
+
+def _users_spec(architecture: str, arguments: dict[str, Any]) -> str | None:
+    if ":" not in architecture:
+        return str(arguments["attention"]) if "attention" in arguments else None
+    return None if architecture.partition(":")[0] in LIBRARIES else architecture
+
+
+def _kept_in(sandbox: Sandbox, network: nn.Module, files: Captured) -> nn.Module:
+    needed = sandbox.patches or (files.layout and files.layout.needed_when_run)
+    if needed and not isinstance(network, torch.jit.ScriptModule):
+        sandbox.surround(network)
+    return network
 
 
 def _build(architecture: str, arguments: dict[str, Any], folder: Path) -> nn.Module:
     source, _, name = architecture.partition(":")
-    arguments = dict(arguments)
+    arguments = copy.deepcopy(arguments)  # the model may change what it is given
     if not name:
         depth, attention = look_up("architecture", architecture, ARCHITECTURES)
         if "attention" in arguments:
             if attention is not nn.Identity:
                 raise BenchError(f"{architecture} has its slot filled; use resnet{depth}.")
             attention = find_callable(arguments.pop("attention"), folder)
-        make = partial(ResNet, depth, attention)
+        make: Any = partial(ResNet, depth, attention)
     elif source in LIBRARIES:
-        make = _from_library(source, name)
-    else:
-        make = find_callable(architecture, folder)
-    lead = f"Cannot build {architecture} with the arguments {arguments}"
+        make = library_builder(source, name)
+    elif isinstance(make := find_callable(architecture, folder), nn.Module) and not arguments:
+        return make
+    lead = f"Cannot build {architecture} with the arguments {str(arguments)[:300]}"
     try:
         with blaming_the_model(f"{lead}. It failed"):
             network = _call(make, arguments)
@@ -84,15 +130,3 @@ def _build(architecture: str, arguments: dict[str, Any], folder: Path) -> nn.Mod
 @runs_model_code
 def _call(make: Any, arguments: dict[str, Any]) -> object:
     return make(**arguments)
-
-
-def _from_library(library: str, name: str) -> Any:
-    if library == "torchvision":
-        models = importlib.import_module("torchvision.models")
-        known, make = models.list_models(), partial(models.get_model, name)
-    else:
-        timm = import_extra("timm", "timm")
-        known, make = timm.list_models(), partial(timm.create_model, name)
-    if name.partition(".")[0] not in known:
-        raise BenchError(f"{library} has no model '{name}'. {suggestion(name, known)}")
-    return make

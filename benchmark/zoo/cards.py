@@ -1,9 +1,11 @@
 """A model's card: what it is, how its input is normalised, and where its weights came from."""
 
-from collections.abc import Sequence
-from typing import Any, Self
+import ast
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from benchmark.messages.errors import BenchError, look_up
 from benchmark.workspace.records import InnerPath, Name, Record, Sha256
@@ -57,10 +59,28 @@ class Normalization(Record):
         return cls.checked({"mean": mean, "std": std})
 
 
+class CodeLayout(Record):
+    """Folders within the copy of a model's files."""
+
+    home: Literal["."] | InnerPath  # from which it is imported
+    cwd: Literal["."] | InnerPath
+    needed_when_run: bool = False  # its forward pass opens or imports some of them
+
+
+class Fingerprint(Record):
+    """The network's outputs on fixed inputs, which show if anything outside has changed it."""
+
+    of: str  # a hash of the model's files in the workspace, whose owner may edit them
+    shape: tuple[int, int, int]
+    values: tuple[tuple[float, ...], ...]
+
+
 class Origin(Record):
     clean_accuracy: float | None = Field(default=None, ge=0, le=1)
     clean_images: int | None = None  # how many test images that was measured on
     file: str | None = None  # the name of a registered file
+    sha256: Sha256 | None = None  # of that file
+    revision: str | None = None  # of a model from the hub
     seed: int | None = None
     epoch: int | None = None  # of a checkpoint that is one of several from its training
     recipe: dict[str, Any] | None = None
@@ -69,7 +89,7 @@ class Origin(Record):
 class Card(Record):
     KIND = "card"
 
-    format: int = 1
+    format: int = 2
     name: Name
     description: str = ""
     dataset: Name
@@ -79,11 +99,27 @@ class Card(Record):
     weights: InnerPath | None = None  # under checkpoints/; none for a model that lived in memory
     sha256: Sha256 | None = None
     code: tuple[InnerPath, ...] = ()  # the user's files, under models/NAME.code/
+    layout: CodeLayout | None = None
     depends_on: tuple[str, ...] = ()  # packages that must be installed
+    reads: tuple[str, ...] = ()  # files outside the workspace that it opens
     output: str | None = None  # which part of a tuple or dict holds the scores
+    lone_score: Literal["logit", "probability"] | None = None  # of class 1, if there is no other
     arguments: dict[str, Any] = {}
+    literals: dict[str, str] = {}  # the arguments that TOML or JSON would change, as Python
     normalization: Normalization
     origin: Origin = Origin()
+    fingerprint: Fingerprint | None = None
+
+    @field_validator("literals")
+    @classmethod
+    def _readable(cls, literals: dict[str, str]) -> dict[str, str]:
+        for key in (key for key, text in literals.items() if not is_literal(text)):
+            raise ValueError(f"{key} is not a Python literal")
+        return literals
+
+    @property
+    def typed_arguments(self) -> dict[str, Any]:
+        return self.arguments | {key: ast.literal_eval(text) for key, text in self.literals.items()}
 
     @property
     def is_plain(self) -> bool:
@@ -100,3 +136,26 @@ class Card(Record):
     def _make(self) -> tuple[object, ...]:
         size = (self.arguments.get("width"), self.arguments.get("stem"))
         return (self.dataset, self.plain_architecture, size, self.origin.recipe)
+
+
+def is_literal(text: str) -> bool:
+    try:
+        ast.literal_eval(text)
+    except ValueError, SyntaxError, TypeError, RecursionError, MemoryError:
+        return False
+    return True
+
+
+def stored_arguments(arguments: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """A card's `arguments` and `literals`, from which each value comes back with its type."""
+    stored: dict[str, dict[str, Any]] = {"arguments": {}, "literals": {}}
+    for key, value in arguments.items():
+        if not is_literal(text := repr(value)):
+            raise BenchError(
+                f"The argument {key} = {text[:80]} is no Python literal, so no card holds it. "
+                "Write a function that builds the model with it, and name that in --arch."
+            )
+        as_json = json.loads(json.dumps(value, default=str, skipkeys=True))
+        survives = repr(as_json) == text and (isinstance(value, str) or "None" not in text)
+        stored["arguments" if survives else "literals"][key] = value if survives else text
+    return stored

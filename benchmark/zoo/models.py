@@ -2,6 +2,7 @@
 
 import importlib.util
 import uuid
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +12,7 @@ from benchmark.messages.errors import BenchError
 from benchmark.workspace.hashing import bytes_sha256, file_sha256, fingerprint
 from benchmark.zoo.cards import Card
 
-LIBRARIES = ("torchvision", "timm")
+LIBRARIES = ("torchvision", "timm", "transformers")
 
 
 @dataclass(frozen=True)
@@ -53,8 +54,13 @@ class Model:
         code = {name: bytes_sha256(text) for name, text in self.code.items()}
         for package in set(card.depends_on) - set(LIBRARIES):
             code |= _package_hashes(package)
-        meaning = card.model_dump(mode="json", include={"arguments", "normalization", "output"})
-        return fingerprint(card.sha256, card.architecture, meaning, code)
+        code |= {name: file_sha256(Path(name)) for name in card.reads if Path(name).is_file()}
+        return fingerprint(card.sha256, card.architecture, _meaning(card), code)
+
+    @property
+    def depends_on_outside(self) -> bool:
+        """Whether files that the workspace does not hold can change what it computes."""
+        return bool(self.card.reads or set(self.card.depends_on) - set(LIBRARIES))
 
     @cached_property
     def code(self) -> dict[str, bytes]:
@@ -66,8 +72,7 @@ class Model:
 
     @property
     def code_hash(self) -> str | None:
-        hashes = {name: bytes_sha256(text) for name, text in self.code.items()}
-        return fingerprint(hashes)[:24] if hashes else None
+        return code_hash(self.code)
 
     def pack(self) -> PackedModel:
         if self.module is not None:
@@ -91,6 +96,17 @@ class Model:
             f"Cannot read {error.filename}: {error.strerror}. "
             f"Restore it, or remove the model with `bench unregister {self.name}`."
         )
+
+
+def _meaning(card: Card) -> dict[str, Any]:
+    later = card.model_dump(mode="json", include={"literals", "lone_score", "layout"})
+    meaning = card.model_dump(mode="json", include={"arguments", "normalization", "output"})
+    return meaning | {key: value for key, value in later.items() if value}
+
+
+def code_hash(code: Mapping[str, bytes]) -> str | None:
+    hashes = {name: bytes_sha256(text) for name, text in code.items()}
+    return fingerprint(hashes)[:24] if hashes else None
 
 
 def code_folder(root: Path, name: str) -> Path:

@@ -1,16 +1,19 @@
 """Finding, among all that a checkpoint holds, the one set of weights that fits a network."""
 
-from collections import Counter
+from collections import Counter, OrderedDict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
 
 from benchmark.messages.console import say
+from benchmark.messages.culprit import one_line
 from benchmark.messages.errors import BenchError, look_up
+from benchmark.zoo.stored_weights import Weights
 
-type State = dict[str, Tensor]
+type State = Mapping[str, Any]
 WRAPPERS = ("module", "_orig_mod")  # added by DataParallel and torch.compile
 DEEPEST = 6
 SHOWN = 3
@@ -31,9 +34,12 @@ def tensor_sets(checkpoint: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[s
     if isinstance(checkpoint, list | tuple):
         checkpoint = dict(enumerate(checkpoint))
     if isinstance(checkpoint, Mapping) and len(path) <= DEEPEST:
-        named = {
-            k: v for k, v in checkpoint.items() if isinstance(k, str) and isinstance(v, Tensor)
-        }
+        named: Any = OrderedDict(
+            (key, value)
+            for key, value in checkpoint.items()
+            if isinstance(key, str) and (isinstance(value, Tensor) or key.endswith("_extra_state"))
+        )
+        named._metadata = getattr(checkpoint, "_metadata", None)
         if named:
             yield ".".join(path), named
         for key, value in checkpoint.items():
@@ -41,11 +47,37 @@ def tensor_sets(checkpoint: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[s
                 yield from tensor_sets(value, (*path, str(key)))
 
 
-def choose_weights(checkpoint: Any, expected: State, key: str | None) -> State:
-    """The weights under the network's own names. Every one must be there, in its shape."""
-    wanted = {_bare(name): name for name in expected}
-    fits: dict[str, tuple[State, list[str]]] = {}
-    closest: tuple[tuple[int, int], list[str]] = ((0, 0), [])
+def choose_weights(checkpoint: Any, network: nn.Module, key: str | None) -> Weights:
+    """The one set that the network's own `load_state_dict` takes. It is tried on `network`."""
+    fitter = _Fitter(network)
+    fits: dict[str, tuple[Weights, list[str]]] = {}
+    closest: list[str] = []
+    for place, tensors, prefix, inside in _candidates(checkpoint, fitter.wanted):
+        weights, problems = fitter.fit(inside, _versions(tensors, prefix))
+        if problems:
+            closest = closest or problems
+        else:
+            unused = [name for name in map(_bare, tensors) if not name.startswith(prefix)]
+            fits[f"{place}.{prefix}".strip(".") or "."] = weights, unused
+    if not fits:
+        raise WeightMismatch(closest) if closest else BenchError("The file holds no named tensors.")
+    weights, unused = look_up("--key", key, fits) if key else next(iter(fits.values()))
+    if not key and not all(_equal(weights.state, other.state) for other, _ in fits.values()):
+        names = " and ".join(f"'{name}'" for name in fits)
+        raise BenchError(f"Several sets of weights fit: {names}. Choose one with --key.")
+    if broken := [name for name, each in weights.state.items() if not fitter.is_finite(name, each)]:
+        raise BenchError(
+            f"The weights are not finite (NaN or infinity) in {', '.join(broken[:SHOWN])}. "
+            "Use a checkpoint from before the training diverged."
+        )
+    if unused and len(fits) == 1:
+        say(f"Left out {len(unused)} tensors that lie outside the model, such as {unused[0]}.")
+    return weights
+
+
+def _candidates(checkpoint: Any, wanted: Mapping[str, str]) -> list[tuple[str, State, str, State]]:
+    """(place, its tensors, prefix, those under it), with most of the network's names first."""
+    found = []
     for place, tensors in tensor_sets(checkpoint):
         bare = {_bare(name): tensor for name, tensor in tensors.items()}
         for prefix in _prefixes(bare, wanted):
@@ -54,30 +86,69 @@ def choose_weights(checkpoint: Any, expected: State, key: str | None) -> State:
             others = tuple(p for p in _prefixes(inside, wanted, complete=True) if p)
             inside = {n: t for n, t in inside.items() if n in wanted or not n.startswith(others)}
             inside.pop("n_averaged", None)  # the counter of torch's AveragedModel
-            if not (problems := _problems(inside, wanted, expected)):
-                state = {name: inside.get(short, expected[name]) for short, name in wanted.items()}
-                unused = [name for name in bare if not name.startswith(prefix)]
-                fits[f"{place}.{prefix}".strip(".") or "."] = state, unused
-            elif (likeness := (len(inside.keys() & wanted.keys()), len(inside))) > closest[0]:
-                closest = likeness, problems
-    if not fits:
-        raise (
-            WeightMismatch(closest[1])
-            if closest[1]
-            else BenchError("The file holds no named tensors.")
-        )
-    state, unused = look_up("--key", key, fits) if key else next(iter(fits.values()))
-    if not key and not all(_equal(state, other) for other, _ in fits.values()):
-        names = " and ".join(f"'{name}'" for name in fits)
-        raise BenchError(f"Several sets of weights fit: {names}. Choose one with --key.")
-    if broken := [name for name, tensor in state.items() if not _finite(tensor, expected[name])]:
-        raise BenchError(
-            f"The weights are not finite (NaN or infinity) in {', '.join(broken[:SHOWN])}. "
-            "Use a checkpoint from before the training diverged."
-        )
-    if unused and len(fits) == 1:
-        say(f"Left out {len(unused)} tensors that lie outside the model, such as {unused[0]}.")
-    return state
+            found.append((place, tensors, prefix, inside))
+    found.sort(key=lambda each: (len(each[3].keys() & wanted.keys()), len(each[3])), reverse=True)
+    # A hook may rename every key, so the first few are tried even if no name is the network's.
+    return [each for at, each in enumerate(found) if at < SHOWN or each[3].keys() & wanted.keys()]
+
+
+def _versions(tensors: Any, prefix: str) -> dict[str, Any] | None:
+    """What the file says of its modules, by their bare names with a dot after each."""
+    if not isinstance(tensors._metadata, Mapping):
+        return None
+    return {
+        _bare(f"{name}.").lstrip(".").removeprefix(prefix): about.get("version")
+        for name, about in tensors._metadata.items()
+        if isinstance(about, Mapping) and _bare(f"{name}.").startswith(prefix)
+    }
+
+
+class _Fitter:
+    def __init__(self, network: nn.Module) -> None:
+        self.network, built = network, network.state_dict(keep_vars=True)
+        self.wanted = {_bare(name): name for name in built}
+        self.versions = {n: m.get("version") for n, m in getattr(built, "_metadata", {}).items()}
+        self.built = {n: t for n, t in built.items() if isinstance(t, Tensor) and not is_lazy(t)}
+        self.infinite = {n: t.clone() for n, t in self.built.items() if not t.isfinite().all()}
+
+    def fit(self, inside: State, saved: dict[str, Any] | None) -> tuple[Weights, list[str]]:
+        state = {self.wanted.get(name, name): value for name, value in inside.items()}
+        # safetensors writes tied weights once, and old files have no count of batches.
+        tied = {id(self.built[name]): state[name] for name in state.keys() & self.built.keys()}
+        for name in self.built.keys() - state.keys():
+            if id(self.built[name]) in tied or _optional(name):
+                state[name] = tied.get(id(self.built[name]), torch.tensor(0))
+        as_saved = {
+            name: theirs
+            for name, ours in self.versions.items()
+            if (theirs := (saved or {}).get(_bare(f"{name}.").lstrip("."), ours)) != ours
+        }
+        # A file that does not say is from today's modules, or from before they had versions.
+        unversioned = {name: None for name, version in self.versions.items() if version != 1}
+        first = Weights(state, as_saved or None)
+        if (problems := self._problems(first)) and saved is None:
+            second = Weights(state, unversioned)
+            return (first, problems) if self._problems(second) else (second, [])
+        return first, problems
+
+    def _problems(self, weights: Weights) -> list[str]:
+        try:
+            missing, extra = weights.load_into(self.network, strict=False)
+        except Exception as error:
+            return [
+                f"{name} is {list(given.shape)} in the file and {list(built.shape)} in the model"
+                for name, built in self.built.items()
+                if (given := weights.state.get(name, built)).shape != built.shape
+            ] or [one_line(error).rstrip(".")]
+        missing = [f"{name} is not in the file" for name in missing]
+        extra = [f"{name} is not in the model" for name in extra]
+        return missing[:1] + extra[:1] + missing[1:] + extra[1:]
+
+    def is_finite(self, name: str, value: object) -> bool:
+        """An infinity that the architecture itself puts there, as in a mask, is allowed."""
+        if not isinstance(value, Tensor) or not value.is_floating_point():
+            return True
+        return bool((value.float().isfinite() | (value == self.infinite.get(name, 0))).all())
 
 
 def _bare(name: str) -> str:
@@ -104,22 +175,7 @@ def _prefixes(tensors: State, wanted: Mapping[str, str], complete: bool = False)
     )
 
 
-def _problems(tensors: State, wanted: Mapping[str, str], expected: State) -> list[str]:
-    shapes = [
-        f"{name} is {list(tensors[short].shape)} in the file "
-        f"and {list(expected[name].shape)} in the model"
-        for short, name in wanted.items()
-        if short in tensors and tensors[short].shape != expected[name].shape
-    ]
-    missing = [f"{n} is not in the file" for n in wanted if n not in tensors and not _optional(n)]
-    extra = [f"{name} is not in the model" for name in tensors if name not in wanted]
-    return shapes + missing[:1] + extra[:1] + missing[1:] + extra[1:]
-
-
 def _equal(a: State, b: State) -> bool:
-    return all(torch.equal(a[name], b[name]) for name in a)
-
-
-def _finite(tensor: Tensor, built: Tensor) -> bool:
-    """An infinity that the architecture itself puts there, as in an attention mask, is allowed."""
-    return bool((tensor.isfinite() | (tensor == built)).all())
+    return a.keys() == b.keys() and all(
+        torch.equal(a[name], b[name]) for name in a if isinstance(a[name], Tensor)
+    )
