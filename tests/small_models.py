@@ -14,7 +14,7 @@ from benchmark.evaluation.attacking import survivors
 from benchmark.evaluation.prepared_model import PreparedModel
 from benchmark.evaluation.results import Outcomes
 from benchmark.hardware.device import choose_device
-from benchmark.leaderboard.board import rank_section
+from benchmark.leaderboard.board import Board
 from benchmark.leaderboard.rates import errors_of
 from benchmark.store.runs import Entry, Run, Section
 from benchmark.threats.protocol import Protocol
@@ -121,4 +121,4 @@ def board_of(models, rank_by="pgd", levels=("1/255",), **fields):
     )
     run = Run.model_construct(name="r", created="2020", protocol="p", rank_by=rank_by, seed=0)
     errors = errors_of({(name, "pgd"): each for name, each in models.items()})
-    return rank_section(run, section, errors, images, rank_by)
+    return Board(run, section, images, rank_by, errors)

@@ -18,7 +18,7 @@ def test_it_opens_whole_and_its_outcomes_are_reused(bench, fixture):
     shutil.copytree(fixture, ".", dirs_exist_ok=True)
     expected = json.loads(Path("expected.json").read_text())
     for run, models in expected.items():
-        (board,) = bench.json("leaderboard", run)["boards"]
+        (board,) = bench.json("leaderboard --uncorrected", run)["boards"]
         for model in board["models"]:
             assert model["clean"] == pytest.approx(models[model["name"]]["clean"])
             for threat, scores in models[model["name"]]["threats"].items():

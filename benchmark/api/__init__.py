@@ -10,7 +10,8 @@ the command line's formats. A mistake in what a function was given raises BenchE
 from benchmark.api import results
 from benchmark.api.frames import as_frame
 from benchmark.api.managing import add_dataset, load, register, train, unregister
-from benchmark.api.reporting import report
+from benchmark.api.reading import outcomes, per_class
+from benchmark.api.reporting import figures, methods, report
 from benchmark.messages.errors import BenchError
 from benchmark.report.output import Output
 
@@ -18,6 +19,7 @@ run = as_frame(results.run)
 transfer = as_frame(results.transfer)
 leaderboard = as_frame(results.leaderboard)
 compare = as_frame(results.compare, raises_failures=True)
+versus = as_frame(results.versus)
 models = as_frame(results.models)
 runs = as_frame(results.runs)
 
@@ -26,9 +28,13 @@ __all__ = [
     "Output",
     "add_dataset",
     "compare",
+    "figures",
     "leaderboard",
     "load",
+    "methods",
     "models",
+    "outcomes",
+    "per_class",
     "register",
     "report",
     "results",
@@ -37,4 +43,5 @@ __all__ = [
     "train",
     "transfer",
     "unregister",
+    "versus",
 ]

@@ -1,24 +1,27 @@
-"""A run's section as a ranked board."""
+"""A run's section as a ranked board, of single models or of families."""
 
-import math
-from dataclasses import dataclass
-from itertools import product
-from typing import Any
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
-import numpy as np
 import pandas as pd
 
-from benchmark.leaderboard import rules
-from benchmark.leaderboard.bootstrap import FEWEST_IMAGES, estimate
-from benchmark.leaderboard.ranking import Contender, places
+from benchmark.leaderboard.board_notes import board_notes
+from benchmark.leaderboard.bootstrap import RISK
+from benchmark.leaderboard.contrasts import Contrasts, Threats
+from benchmark.leaderboard.families import Competitor, Families
+from benchmark.leaderboard.ranking import places
 from benchmark.leaderboard.rates import Errors, Key, section_errors
-from benchmark.leaderboard.saturation import saturation_note
+from benchmark.leaderboard.rows import Row, Scorer
 from benchmark.messages.errors import look_up
 from benchmark.store.runs import Entry, Run, Section
-from benchmark.threats.protocol import split_rank_by
+from benchmark.threats.protocol import MEAN, split_rank_by
 from benchmark.workspace.layers import Workspace
+from benchmark.workspace.selection import select
 
-RATIOS = ("rnae", "rnae_low", "rnae_high", "nae", "nae_low", "nae_high")
+CORRUPTIONS = "corruptions"  # the protocol whose mean NAE and RNAE are called mCE and relative mCE
+CURVE = "curve"  # the protocol of `bench curve`
+_STANDARD_CORRUPTIONS = 15
 
 
 @dataclass(frozen=True)
@@ -27,30 +30,143 @@ class Board:
     section: Section
     images: int
     rank_by: str
-    # One row per model and group, best first. A threat's columns are named like `pgd:rnae`.
-    rows: pd.DataFrame
     errors: dict[Key, Errors]
-    notes: list[str]
+    baseline: str | None = None  # a model or a family, in place of each model's own
+    corrected: bool = True
+    by_family: bool = False
 
     @property
     def ranking(self) -> tuple[str, str]:
+        """The column, and the metric."""
         return split_rank_by(self.rank_by, self.section.threats)
 
-    def groups(self) -> list[tuple[str, list[dict[Any, Any]]]]:
-        grouped = self.rows.groupby("baseline", sort=False)
-        return [(str(baseline), rows.to_dict("records")) for baseline, rows in grouped]
+    @cached_property
+    def columns(self) -> dict[str, Threats]:
+        """Each threat; first their mean, if the board or its run ranks by that."""
+        threats = self.section.threats
+        of_the_run = len(threats) > 1 and self.run.rank_by.partition(":")[0] == MEAN
+        wanted = of_the_run or self.ranking[0] == MEAN
+        return ({MEAN: tuple(threats)} if wanted else {}) | {name: (name,) for name in threats}
+
+    @property
+    def ranked(self) -> Threats:
+        return self.columns[self.ranking[0]]
+
+    @property
+    def has_mce(self) -> bool:
+        whole = len(self.columns.get(MEAN, ())) == _STANDARD_CORRUPTIONS
+        return whole and self.run.protocol == CORRUPTIONS
+
+    @property
+    def is_printed(self) -> bool:
+        return any(entry.printed for entry in self.section.entries)
+
+    @cached_property
+    def families(self) -> Families:
+        return Families(self.section.entries, [self.section.threats[t] for t in self.ranked])
+
+    @cached_property
+    def family_board(self) -> Board:
+        return self if self.by_family else replace(self, by_family=True)
+
+    @property
+    def headline(self) -> Board:
+        """What to show first: the families, if any has several seeds."""
+        return self.family_board if self.families.have_seeds else self
+
+    @cached_property
+    def competitors(self) -> dict[str, Competitor]:
+        if self.by_family:
+            return self.families.by_name
+        return {entry.name: Competitor.alone(entry) for entry in self.section.entries}
+
+    @cached_property
+    def lineup(self) -> list[tuple[Competitor, list[Competitor]]]:
+        """Each baseline with its group. One that has a baseline of its own stands in both."""
+        family = self.families.find(self.baseline) if self.baseline else None
+        chosen = self.competitors.get(self.baseline or "") or (
+            family and self._of(family.first.name)
+        )
+        groups: dict[str, tuple[Competitor, list[Competitor]]] = {}
+        for each in self.competitors.values():
+            name = each.first.baseline
+            missing = Competitor.alone(Entry(name=name, baseline=name, error="missing"))
+            head = chosen or self._of(name) or missing
+            _, group = groups.setdefault(head.name, (head, [] if head is missing else [head]))
+            group += [] if each is head else [each]
+        return sorted(groups.values(), key=lambda pair: (-len(pair[1]), pair[0].name))
+
+    def _of(self, model: str) -> Competitor | None:
+        return self.families.of_model(model) if self.by_family else self.competitors.get(model)
+
+    @cached_property
+    def comparisons(self) -> int:
+        rivals = sum(each is not head for head, group in self.lineup for each in group)
+        return rivals * len(self.columns)
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        return self.scorer_for(self.comparisons)
+
+    def scorer_for(self, comparisons: int) -> Scorer:
+        risk = RISK / max(1, comparisons) if self.corrected else RISK  # Bonferroni
+        families = self.competitors.values() if self.by_family else None
+        contrasts = Contrasts(self.errors, self.images, risk, families)
+        return Scorer(self.section, contrasts, self.columns, *self.ranking)
+
+    @cached_property
+    def rows(self) -> pd.DataFrame:
+        """One row per competitor and group, best first, with columns named like `pgd:rnae`."""
+        rows = []
+        for head, group in self.lineup:
+            scored = [self.scorer.row(each, head) for each in group]
+            placed = places([contender for _, contender in scored])
+            for row, _ in scored:
+                row["rank"], note = placed[row["name"]]
+                row["notes"] += [note] if note else []
+            last = len(scored) + 1
+            rows += sorted((row for row, _ in scored), key=lambda r: (r["rank"] or last, r["name"]))
+        return pd.DataFrame(rows).astype({"rank": "Int64"})
+
+    @cached_property
+    def records(self) -> list[Row]:
+        return self.rows.to_dict("records")
+
+    def groups(self) -> list[tuple[str, list[Row]]]:
+        heads = [head.name for head, _ in self.lineup]
+        return [(head, [row for row in self.records if row["baseline"] == head]) for head in heads]
+
+    @cached_property
+    def notes(self) -> list[str]:
+        fixed_levels = self.run.protocol in (CORRUPTIONS, CURVE)
+        notes = board_notes(self.scorer, self.lineup, advise_levels=not fixed_levels)
+        return notes + list(dict.fromkeys(self.families.notes if self.by_family else ()))
 
 
 def make_boards(
-    workspace: Workspace, run: Run, *, rank_by: str | None = None, baseline: str | None = None
+    workspace: Workspace,
+    run: Run,
+    *,
+    rank_by: str | None = None,
+    baseline: str | None = None,
+    only: str | Sequence[str] | None = None,
+    corrected: bool = True,
 ) -> list[Board]:
     """`baseline` re-ranks the boards that hold it, and leaves the others as they are."""
+    boards = []
+    for section in run.sections:
+        ranking = rank_by
+        if only is not None:
+            kept = {name: section.threats[name] for name in select("threat", only, section.threats)}
+            section = section.model_copy(update={"threats": kept})
+            column, colon, metric = run.rank_by.partition(":")
+            if not rank_by and column not in (*kept, *[MEAN] * (len(kept) > 1)):
+                ranking = next(iter(kept)) + colon + metric
+        board = make_board(workspace, run, section, rank_by=ranking)
+        boards.append(replace(board, baseline=baseline, corrected=corrected))
     if baseline:
-        look_up("baseline", baseline, {e.name: e for s in run.sections for e in s.entries})
-    return [
-        make_board(workspace, run, section, rank_by=rank_by, baseline=baseline)
-        for section in run.sections
-    ]
+        look_up("baseline", baseline, dict.fromkeys(known_names(boards)))
+    return boards
 
 
 def make_board(
@@ -59,146 +175,17 @@ def make_board(
     section: Section,
     *,
     rank_by: str | None = None,
-    baseline: str | None = None,
     images: int | None = None,
 ) -> Board:
     rank_by, images = rank_by or run.rank_by, images or section.images
     split_rank_by(rank_by, section.threats)
-    errors = section_errors(workspace, section, images)
-    return rank_section(run, section, errors, images, rank_by, baseline)
+    return Board(run, section, images, rank_by, section_errors(workspace, section, images))
 
 
-def rank_section(
-    run: Run,
-    section: Section,
-    errors: dict[Key, Errors],
-    images: int,
-    rank_by: str,
-    baseline: str | None = None,
-) -> Board:
-    threat, metric = split_rank_by(rank_by, section.threats)
-    entries = {entry.name: entry for entry in section.entries}
-    groups: dict[str, list[Entry]] = {}
-    for entry in section.entries:
-        groups.setdefault(baseline if baseline in entries else entry.baseline, []).append(entry)
-    rows = []
-    for name, members in sorted(groups.items()):
-        head = entries.get(name) or Entry(name=name, baseline=name, error="missing")
-        # A baseline that has a baseline of its own stands in both groups.
-        guest = [head] if name in entries and all(m is not head for m in members) else []
-        group = [_row(section, errors, entry, head, threat, metric) for entry in guest + members]
-        placed = places([contender for _, contender in group])
-        for row, _ in group:
-            row["rank"], note = placed[row["name"]]
-            rows.append(row | {"notes": row["notes"] + ([note] if note else [])})
-    frame = pd.DataFrame(rows).astype({"rank": "Int64"})
-    frame["key"] = -frame.groupby("baseline")["name"].transform("size")  # large groups first
-    frame = frame.sort_values(["key", "baseline", "rank", "name"]).drop(columns="key")
-    notes = _board_notes(section, groups, errors, images, threat, metric)
-    return Board(run, section, images, rank_by, frame.reset_index(drop=True), errors, notes)
-
-
-def _score(errors: dict[Key, Errors], model: str, baseline: str, threat: str) -> dict[str, Any]:
-    mine, theirs = errors.get((model, threat)), errors.get((baseline, threat))
-    ratios = [math.nan] * len(RATIOS)
-    if mine and theirs:
-        ratios = [*estimate(mine.rnae(theirs)), *estimate(mine.nae(theirs))]
-    accuracy = float(np.mean(mine.accuracy)) if mine else math.nan
-    return {"accuracy": accuracy, **dict(zip(RATIOS, ratios, strict=True))}
-
-
-def _row(
-    section: Section,
-    errors: dict[Key, Errors],
-    entry: Entry,
-    head: Entry,
-    ranking: str,
-    metric: str,
-) -> tuple[dict[str, Any], Contender]:
-    ranked = section.threats[ranking]
-    notes = rules.check_notes(entry, ranked, section.dataset) + rules.weak_attack_notes(entry)
-    measured = errors.get((entry.name, ranking))
-    matched = entry is head or not (entry.card and head.card) or entry.card.matches(head.card)
-    row: dict[str, Any] = {
-        "rank": None,
-        "name": entry.name,
-        "baseline": head.name,
-        "baseline_kind": "matched" if matched else "reference",
-        "clean": measured.clean_accuracy if measured else math.nan,
+def known_names(boards: Iterable[Board]) -> set[str]:
+    """Of models and of families."""
+    return {
+        name
+        for board in boards
+        for name in (*(entry.name for entry in board.section.entries), *board.families.by_name)
     }
-    for name, threat in section.threats.items():
-        score = _score(errors, entry.name, head.name, name)
-        verdict = rules.verdict(score)
-        inflated = {"better": entry, "worse": head}.get(verdict)  # whose lead masking could explain
-        if not (rules.is_sound(entry, threat) and rules.is_sound(head, threat)) or (
-            threat.is_attack and inflated and rules.is_masked(inflated)
-        ):
-            verdict = "unsure"
-        if verdict == "mixed":
-            notes.append(rules.why_mixed(name, score))
-        levels = errors[entry.name, name].accuracy if measured else [math.nan] * len(threat.levels)
-        cells = {**dict(zip(threat.levels, levels, strict=True)), **score, "verdict": verdict}
-        row |= {f"{name}:{column}": value for column, value in cells.items()}
-
-    score = _score(errors, entry.name, head.name, ranking)
-    key = rules.rank_key(score, metric)
-    if not rules.is_sound(entry, ranked):
-        key = math.nan
-    elif metric != "accuracy" and not rules.is_sound(head, ranked):
-        key = math.nan
-        notes.append("Unranked, because the baseline has no rank. Choose another with --baseline.")
-    elif math.isnan(key) and entry is head:
-        notes.append(
-            f"The baseline has no accuracy drop under {ranking}, so RNAE is undefined. "
-            f"Use --rank-by {ranking}:accuracy, or higher levels."
-        )
-    elif metric == "rnae" and key == score["nae"] != score["rnae"]:
-        notes.append("Placed by NAE, because the model makes more errors than its baseline.")
-    draws = (
-        np.stack([measured.clean, measured.threatened]) if measured and metric == "rnae" else None
-    )
-    masked = ranked.is_attack and rules.is_masked(entry)
-    return row | {"notes": notes}, Contender(entry.name, key, draws, masked)
-
-
-def _board_notes(
-    section: Section,
-    groups: dict[str, list[Entry]],
-    errors: dict[Key, Errors],
-    images: int,
-    ranking: str,
-    metric: str,
-) -> list[str]:
-    notes = []
-    for (baseline, members), (name, threat) in product(groups.items(), section.threats.items()):
-        names = {baseline, *(member.name for member in members)}
-        sound = [e.name for e in section.entries if e.name in names and rules.is_sound(e, threat)]
-        note = saturation_note(
-            name,
-            threat,
-            [errors[model, name] for model in sound],
-            section.classes,
-            ranks_by_ratio=name == ranking and metric == "rnae",
-        )
-        if note:
-            notes.append(note if len(groups) == 1 else f"Against {baseline}: {note}")
-    if any(entry.printed for entry in section.entries):
-        notes.append("The study's printed accuracies: no per-image data, so no intervals.")
-    elif images < FEWEST_IMAGES:
-        notes.append(f"Fewer than {FEWEST_IMAGES} images, so no intervals.")
-    else:
-        notes.append(
-            "Verdicts are about these checkpoints, not their architectures: "
-            "another training seed moves RNAE too."
-        )
-    return notes
-
-
-def boards_frame(boards: list[Board]) -> pd.DataFrame:
-    frames = []
-    for board in boards:
-        about = {"dataset": board.section.dataset, "protocol": board.run.protocol}
-        about_rows = pd.DataFrame(about | {"images": board.images}, index=board.rows.index)
-        frames.append(pd.concat([about_rows, board.rows], axis=1))
-    frame = pd.concat(frames, ignore_index=True)
-    return frame.assign(notes=frame.pop("notes").map(" ".join))

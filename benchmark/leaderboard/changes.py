@@ -27,7 +27,7 @@ def model_changes(pair: BoardPair) -> Iterator[dict[str, Any]]:
 
 
 def _clean(pair: BoardPair, name: str) -> dict[str, Any]:
-    old, new = (board.errors.get((name, board.ranking[0])) for board in (pair.old, pair.new))
+    old, new = (board.errors.get((name, board.ranked[0])) for board in (pair.old, pair.new))
     draws = [1 - errors.clean if errors else None for errors in (old, new)]
     accuracy = _change(pair, "accuracy", draws[0], draws[1], pair.same_data)
     broke = bool(old and not new)

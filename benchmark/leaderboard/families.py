@@ -1,117 +1,132 @@
-"""Ranking architectures, not checkpoints: cards that differ only by seed form a family."""
+"""What a board ranks: single models, or families of models that differ only by seed."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
 from benchmark.leaderboard import rules
-from benchmark.leaderboard.board import Board
-from benchmark.leaderboard.bootstrap import Draws
-from benchmark.leaderboard.ranking import Contender, places
-from benchmark.leaderboard.seed_variance import family_ratio, seed_spread
-from benchmark.messages.errors import BenchError
 from benchmark.store.runs import Entry
+from benchmark.threats.threat import Threat
 from benchmark.workspace.hashing import fingerprint
+
+_MAKE = {"dataset", "family", "architecture", "arguments", "literals", "normalization", "code"}
+
+
+@dataclass(frozen=True)
+class Competitor:
+    name: str
+    members: tuple[Entry, ...]  # one for each seed, lowest first
+
+    @classmethod
+    def alone(cls, entry: Entry) -> Competitor:
+        return cls(entry.name, (entry,))
+
+    @property
+    def first(self) -> Entry:
+        return self.members[0]
+
+    @property
+    def recipe(self) -> dict[str, Any] | None:
+        return self.first.card.origin.recipe if self.first.card else None
 
 
 class Families:
-    def __init__(self, board: Board) -> None:
-        self.board = board
-        ranking = board.section.threats[board.ranking[0]]
+    """A model with no family, or one that fails a check, stands alone under its own name."""
+
+    def __init__(self, entries: Sequence[Entry], ranked: Sequence[Threat]) -> None:
+        self.by_name: dict[str, Competitor] = {}
+        self.checkpoints: dict[str, list[Entry]] = {}  # by family, with those of earlier epochs
+        self.notes: list[str] = []
+        self._of_model: dict[str, str] = {}
         grouped: dict[str, list[Entry]] = {}
-        for entry in board.section.entries:
-            trained = entry.card and entry.card.origin.recipe
-            if trained and not rules.is_masked(entry) and rules.is_sound(entry, ranking):
-                grouped.setdefault(_family_key(entry), []).append(entry)
-        self.members = {_family_name(kin): _one_per_seed(kin) for kin in grouped.values()}
-        family_of = {entry.name: _family_name(kin) for kin in grouped.values() for entry in kin}
-        # A guest row repeats a baseline in the group that it heads; the card's own group counts.
-        heads = board.rows.sort_values("name", key=lambda name: name != board.rows["baseline"])
-        head_of = dict(zip(heads["name"], heads["baseline"], strict=True))
-        self.baselines = {
-            name: family_of[head_of[kin[0].name]]
-            for name, kin in self.members.items()
-            if head_of[kin[0].name] in family_of
-        }
-        self.place_notes: dict[str, str] = {}  # filled in by `frame`
-        self.left_out = [
-            entry.name
-            for entry in board.section.entries
-            if family_of.get(entry.name) not in self.baselines
+        for entry in sorted(entries, key=_seed_and_epoch):
+            grouped.setdefault(_family_key(entry) or f"alone {entry.name}", []).append(entry)
+        self.exist = any(map(_family_key, entries))
+        # A family that the user named has the first claim to that name.
+        for kin in sorted(grouped.values(), key=lambda kin: not _given_name(kin[0])):
+            self._add(kin, ranked)
+
+    @property
+    def have_seeds(self) -> bool:
+        return any(family.members[1:] for family in self.by_name.values())
+
+    def find(self, name: str) -> Competitor | None:
+        """The family of this name, or else that of this model."""
+        return self.by_name.get(name) or self.of_model(name)
+
+    def of_model(self, name: str) -> Competitor | None:
+        return self.by_name.get(self._of_model.get(name, ""))
+
+    def _add(self, kin: list[Entry], ranked: Sequence[Threat]) -> None:
+        last = _one_per_seed(kin)
+        sound = [
+            entry
+            for entry in last
+            if not rules.is_masked(entry) and all(rules.is_sound(entry, t) for t in ranked)
         ]
-
-    def frame(self) -> pd.DataFrame:
-        """One row per family, best first. A threat's columns are named like `pgd:rnae`."""
-        if not self.baselines:
-            raise BenchError(
-                f"No {self.board.section.dataset} model of this run comes from `bench train`, "
-                "so there are no families."
+        failed = [entry for entry in last if all(entry is not other for other in sound)]
+        names = [self._enter(_family_name(sound), sound)] if sound else []
+        names += [self._enter(entry.name, [entry]) for entry in failed]
+        self._of_model |= {entry.name: names[0] for entry in kin}
+        self.checkpoints[names[0]] = kin
+        if sound and failed:
+            self.notes.append(
+                f"{names[0]} leaves out {', '.join(entry.name for entry in failed)}, which failed "
+                "a check or could not be measured."
             )
-        rows = {name: self._row(name) for name in self.baselines}
-        for baseline in dict.fromkeys(self.baselines.values()):
-            group = [self._contender(row) for row in rows.values() if row["baseline"] == baseline]
-            for name, (rank, note) in places(group).items():
-                rows[name]["rank"] = rank
-                self.place_notes |= {name: note} if note else {}
-        frame = pd.DataFrame(rows.values()).astype({"rank": "Int64"})
-        return frame.sort_values(["baseline", "rank", "name"], ignore_index=True)
+        if len(last) < len(kin):
+            by_epoch = any(entry.card and entry.card.origin.epoch is not None for entry in kin)
+            self.notes.append(
+                "Each seed counts once, at its last epoch."
+                if by_epoch
+                else f"{names[0]} holds the same seed or weights twice; they count once."
+            )
 
-    def _contender(self, row: dict[str, Any]) -> Contender:
-        name, (ranking, metric) = row["name"], self.board.ranking
-        key = rules.rank_key(self._score(name, row["baseline"], ranking), metric)
-        errors = [self._draws(name, ranking, part).mean(0) for part in ("clean", "threatened")]
-        return Contender(name, key, np.stack(errors) if metric == "rnae" else None)
-
-    def _row(self, name: str) -> dict[str, Any]:
-        baseline, ranking = self.baselines[name], self.board.ranking[0]
-        row: dict[str, Any] = {"rank": None, "name": name, "baseline": baseline}
-        row["seeds"] = len(self.members[name])
-        row["clean"] = 1 - self._draws(name, ranking, "clean")[:, 0].mean()
-        for threat in self.board.section.threats:
-            score = self._score(name, baseline, threat)
-            row |= {f"{threat}:{key}": value for key, value in score.items()}
-            row[f"{threat}:verdict"] = rules.verdict(score)
-        return row
-
-    def _score(self, name: str, baseline: str, threat: str) -> Mapping[str, float]:
-        score = {"accuracy": float(1 - self._draws(name, threat, "threatened")[:, 0].mean())}
-        for measure, part in (("rnae", "added"), ("nae", "threatened")):
-            pairs = {
-                family: (self._draws(family, threat, part), self._draws(head, threat, part))
-                for family, head in self.baselines.items()
-                if family == name or self._recipe(family) == self._recipe(name)
-            }
-            mine, theirs = (self._draws(of, threat, part) for of in (name, baseline))
-            estimate = family_ratio(mine, theirs, seed_spread(list(pairs.values())))
-            value = estimate.value
-            low, high = (value, value) if name == baseline else estimate.interval()
-            score |= {measure: value, f"{measure}_low": low, f"{measure}_high": high}
-        return score
-
-    def _draws(self, family: str, threat: str, part: str) -> Draws:
-        errors = (self.board.errors[entry.name, threat] for entry in self.members[family])
-        return np.array([getattr(each, part) for each in errors])
-
-    def _recipe(self, family: str) -> object:
-        card = self.members[family][0].card
-        return card and card.origin.recipe
+    def _enter(self, wanted: str, members: list[Entry]) -> str:
+        names = (wanted if number == 1 else f"{wanted}.{number}" for number in count(1))
+        name = next(name for name in names if name not in self.by_name)
+        if name != wanted:
+            self.notes.append(
+                f"{name} ({', '.join(entry.name for entry in members)}) is apart from {wanted}, "
+                "since their code, arguments, normalisation or recipe differ."
+            )
+        self.by_name[name] = Competitor(name, tuple(members))
+        return name
 
 
-def _family_key(entry: Entry) -> str:
-    assert entry.card
-    parts = {"dataset", "architecture", "arguments", "normalization", "code"}
-    return fingerprint(entry.card.model_dump(include=parts), entry.card.origin.recipe)
+def _given_name(entry: Entry) -> str | None:
+    return entry.card.family if entry.card else None
+
+
+def _seed_and_epoch(entry: Entry) -> tuple[int, int]:
+    origin = entry.card and entry.card.origin
+    return (origin.seed or 0, origin.epoch or 0) if origin else (0, 0)
+
+
+def _family_key(entry: Entry) -> str | None:
+    if not (card := entry.card):
+        return None
+    numbered = card.origin.seed is not None or card.origin.epoch is not None
+    if not (card.origin.recipe or (card.family and numbered)):
+        return None
+    make: Mapping[str, Any] = card.model_dump(include=_MAKE)
+    return fingerprint(make, card.origin.recipe, entry.code)
 
 
 def _one_per_seed(kin: list[Entry]) -> list[Entry]:
     """A seed trained twice is one sample; counted as two it would shrink the variance."""
-    return list({entry.card.origin.seed: entry for entry in kin if entry.card}.values())
+    best_last = sorted(kin, key=lambda entry: (*_seed_and_epoch(entry), -len(entry.name)))
+    last = {_seed_and_epoch(entry)[0]: entry for entry in best_last}
+    distinct: dict[str, Entry] = {}
+    for entry in last.values():
+        distinct.setdefault((entry.card and entry.card.sha256) or entry.name, entry)
+    return list(distinct.values())
 
 
 def _family_name(kin: list[Entry]) -> str:
-    """A lone model keeps its name. A family takes its shortest, with the seed as a star."""
+    """A trained family takes its shortest model's name, with the seed as a star."""
     names = [entry.name for entry in kin]
-    return names[0] if len(kin) == 1 else re.sub(r"-s\d+$", "-s*", min(names, key=len))
+    trained = names[0] if len(kin) == 1 else re.sub(r"-s\d+$", "-s*", min(names, key=len))
+    return _given_name(kin[0]) or trained

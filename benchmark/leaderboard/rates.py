@@ -1,7 +1,8 @@
 """Each model's error rates under each threat, on the real images and on every resample."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,9 @@ class Errors:
     clean: Draws  # the error rate on clean images
     threatened: Draws  # the error rate, averaged over levels and repeats
     added: Draws  # the second minus the first
+    variances: list[float] = field(default_factory=list)  # of the accuracy: clean, then by level
+    success: list[float] | None = None  # by level: how often a targeted attack reached its class
+    provenance: dict[str, Any] = field(default_factory=dict)  # of the first block of images
 
     def nae(self, baseline: Errors) -> Draws:
         return ratio(self.threatened, baseline.threatened)
@@ -38,9 +42,13 @@ def errors_of(outcomes: Mapping[Key, Outcomes]) -> dict[Key, Errors]:
     errors = {}
     for (key, each), clean, threatened in zip(outcomes.items(), sums[::2], sums[1::2], strict=True):
         images, cells = len(each.clean), each.correct[0].size
+        by_image = np.column_stack([each.clean, each.correct.mean(2, dtype=np.float64)])
         errors[key] = Errors(
-            clean_accuracy=float(each.clean.mean()),
-            accuracy=each.correct.mean((0, 2)).tolist(),
+            clean_accuracy=float(each.clean.mean(dtype=np.float64)),
+            accuracy=each.correct.mean((0, 2), dtype=np.float64).tolist(),
+            variances=(by_image.var(0) / images).tolist(),
+            success=_success(each),
+            provenance=each.provenance,
             clean=clean / images,
             threatened=threatened / (images * cells),
             added=(threatened - cells * clean) / (images * cells),
@@ -48,20 +56,35 @@ def errors_of(outcomes: Mapping[Key, Outcomes]) -> dict[Key, Errors]:
     return errors
 
 
-def section_errors(workspace: Workspace, section: Section, images: int) -> dict[Key, Errors]:
-    outcomes: dict[Key, Outcomes] = {}
-    printed: dict[Key, Errors] = {}
+def _success(outcomes: Outcomes) -> list[float] | None:
+    if outcomes.hit is None:
+        return None
+    tried = (~np.isnan(outcomes.hit)).sum((0, 2)).astype(np.float64)
+    return ratio(np.nansum(outcomes.hit, (0, 2), dtype=np.float64), tried).tolist()
+
+
+def section_outcomes(workspace: Workspace, section: Section, images: int) -> dict[Key, Outcomes]:
+    outcomes = {}
     for entry in section.entries:
         for threat, series in entry.outcomes.items():
+            if threat not in section.threats:
+                continue
             try:
                 outcomes[entry.name, threat] = read_series(
                     workspace, series.key, series.files, images
                 )
             except Damaged as damage:
                 raise Damaged(f"{damage} `bench run` measures {entry.name} again.") from None
-        if entry.printed:
-            printed |= {(entry.name, t): _printed_errors(entry.printed, t) for t in section.threats}
-    return errors_of(outcomes) | printed
+    return outcomes
+
+
+def section_errors(workspace: Workspace, section: Section, images: int) -> dict[Key, Errors]:
+    return errors_of(section_outcomes(workspace, section, images)) | {
+        (entry.name, threat): _printed_errors(entry.printed, threat)
+        for entry in section.entries
+        if entry.printed
+        for threat in section.threats
+    }
 
 
 def _printed_errors(printed: Printed, threat: str) -> Errors:

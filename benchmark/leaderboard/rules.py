@@ -16,9 +16,9 @@ def side(low: float, high: float, neutral: float) -> str:
     return "better" if high < neutral else "worse" if low > neutral else "unsure"
 
 
-def verdict(score: Score) -> str:
+def verdict(score: Score, by_nae: str) -> str:
+    """`by_nae` is the side of NAE's uncorrected interval: a warning needs no correction."""
     by_rnae = side(score["rnae_low"], score["rnae_high"], 1)
-    by_nae = side(score["nae_low"], score["nae_high"], 1)
     return "mixed" if {by_rnae, by_nae} == {"better", "worse"} else by_rnae
 
 
@@ -79,9 +79,9 @@ def weak_attack_notes(entry: Entry) -> list[str]:
     ]
 
 
-def rank_key(score: Score, metric: str) -> float:
-    """Lower ranks higher; NaN is not ranked."""
+def rank_key(score: Score, metric: str, nae_low: float) -> float:
+    """Lower ranks higher; NaN is not ranked. `nae_low` is the uncorrected bound."""
     key = float(-score["accuracy"] if metric == "accuracy" else score[metric])
     # With no interval, any excess of errors counts.
-    errs_more = (score["nae"] if math.isnan(score["nae_low"]) else score["nae_low"]) > 1
+    errs_more = (score["nae"] if math.isnan(nae_low) else nae_low) > 1
     return float(score["nae"]) if metric == "rnae" and errs_more and key <= 1 else key

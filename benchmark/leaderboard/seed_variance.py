@@ -1,29 +1,45 @@
 """Intervals that cover both training seeds and test images."""
 
 import math
-from dataclasses import dataclass
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import nctdtrinc, stdtrit
 
-from benchmark.leaderboard.bootstrap import Draws, ratio
+from benchmark.leaderboard.bootstrap import POWER, RISK, Draws
+
+MOST_SEEDS = 1000
+_AS_GOOD_AS_NORMAL = 1e6  # degrees of freedom
 
 
 @dataclass(frozen=True)
 class SeedSpread:
-    """Variances between seeds, pooled over families, in units of the baseline family's mean."""
+    """The variance between seeds, of one family or pooled over several."""
 
     variance: float
     from_images: float  # the part that only reflects which test images were drawn
     degrees_of_freedom: int
+    families: int
 
 
 @dataclass(frozen=True)
-class Estimate:
+class Side:
+    """One of two compared families."""
+
+    seeds: int
+    spread: SeedSpread
+    weight: float = 1  # of the variance of its mean, in the statistic's
+
+
+@dataclass(frozen=True)
+class SeedEstimate:
     value: float
-    seeds: float  # the variance that more seeds would shrink
-    images: float  # the variance that they would not
-    seed_degrees_of_freedom: int
+    seeds: float = math.nan  # the variance that more seeds would shrink
+    images: float = math.nan  # the variance that they would not
+    seed_degrees_of_freedom: float = math.nan
+    at_one_seed: float = math.nan  # what `seeds` would be with one seed a side
+    families: float = math.nan  # the degrees of freedom that one more seed in each would add
 
     @property
     def error(self) -> float:
@@ -32,50 +48,66 @@ class Estimate:
     @property
     def degrees_of_freedom(self) -> float:
         """Satterthwaite's, taking the variance between images as known."""
-        return (
-            self.seed_degrees_of_freedom * (1 + self.images / self.seeds) ** 2
-            if self.seeds
-            else math.inf
-        )
+        if not self.seeds:
+            return _AS_GOOD_AS_NORMAL
+        both = self.seed_degrees_of_freedom * (1 + self.images / self.seeds) ** 2
+        return min(both, _AS_GOOD_AS_NORMAL)
 
-    def interval(self, risk: float = 0.05) -> tuple[float, float]:
+    def _threshold(self, risk: float) -> float:
+        from scipy.special import stdtrit  # slow to import, and single models do without it
+
+        return float(stdtrit(self.degrees_of_freedom, 1 - risk / 2))
+
+    def interval(self, risk: float = RISK) -> tuple[float, float]:
         """Student's t. `risk` is the chance that it misses."""
-        reach = float(stdtrit(self.degrees_of_freedom, 1 - risk / 2)) * self.error
+        reach = self._threshold(risk) * self.error
         return self.value - reach, self.value + reach
 
-    def smallest_effect(self, risk: float, power: float) -> float:
-        """The change in the value that the interval would show with a chance of `power`."""
-        threshold = stdtrit(self.degrees_of_freedom, 1 - risk / 2)
-        return float(nctdtrinc(self.degrees_of_freedom, 1 - power, threshold)) * self.error
+    def detectable(self, risk: float) -> float:
+        """The smallest effect that the interval shows with a chance of `POWER`."""
+        from scipy.special import nctdtrinc
+
+        shift = nctdtrinc(self.degrees_of_freedom, 1 - POWER, self._threshold(risk))
+        return float(shift) * self.error
+
+    def needed(self, effect: float, risk: float) -> float:
+        """The seeds a side that would make this effect detectable. NaN if `MOST_SEEDS` do not."""
+
+        def enough(seeds: int) -> bool:
+            degrees = self.families * (seeds - 1)
+            then = replace(self, seeds=self.at_one_seed / seeds, seed_degrees_of_freedom=degrees)
+            return then.detectable(risk) <= effect
+
+        if not (effect > 0 and enough(MOST_SEEDS)):
+            return math.nan
+        return bisect_left(range(MOST_SEEDS), True, lo=2, key=enough)
 
 
-def seed_spread(families: list[tuple[Draws, Draws]]) -> SeedSpread:
-    """From (family, baseline family) pairs, each [seed, draw]."""
-    squares = from_images = 0.0
-    degrees_of_freedom = 0
-    for family, baseline in families:
-        if (unit := baseline[:, 0].mean()) > 0 and family.shape[1] > 1:
-            deviations = (family - family.mean(0)) / unit
-            squares += (deviations[:, 0] ** 2).sum()
-            from_images += deviations[:, 1:].var(1).sum()
-            degrees_of_freedom += len(family) - 1
+def seed_spread(families: Sequence[Draws]) -> SeedSpread:
+    """Each family is [seed, draw], with two seeds or more."""
+    deviations = np.concatenate([family - family.mean(0) for family in families])
+    degrees_of_freedom = len(deviations) - len(families)
     return SeedSpread(
-        squares / max(1, degrees_of_freedom),
-        from_images / max(1, degrees_of_freedom),
+        float((deviations[:, 0] ** 2).sum()) / degrees_of_freedom,
+        float(deviations[:, 1:].var(1).sum()) / degrees_of_freedom,
         degrees_of_freedom,
+        len(families),
     )
 
 
-def with_seeds(draws: Draws, weight: float, spread: SeedSpread) -> Estimate:
-    """For a statistic that holds `weight` times one checkpoint's variance between seeds."""
-    if not spread.degrees_of_freedom or np.isnan(draws).any():
-        return Estimate(float(draws[0]), math.nan, math.nan, 0)
+def with_seeds(draws: Draws, sides: Sequence[Side]) -> SeedEstimate:
+    """The pooled interval if the sides share one spread, and otherwise Welch's."""
+    whole = np.array([side.weight * side.spread.variance for side in sides])
+    counts = np.array([side.seeds for side in sides])
+    parts, first = whole / counts, sides[0].spread
+    degrees, families = float(first.degrees_of_freedom), float(first.families)
+    if any(side.spread is not first for side in sides) and whole.any():
+        degrees = parts.sum() ** 2 / (parts**2 / (counts - 1)).sum()
+        # A small family that looks steady by chance would borrow the large one's confidence.
+        degrees = min(degrees, len(sides) * (counts.min() - 1))
+        families = whole.sum() ** 2 / (whole**2).sum()
     # Both variances hold the noise of seeds disagreeing on single images; count it once.
-    images = max(0, draws[1:].var() - weight * spread.from_images)
-    return Estimate(float(draws[0]), weight * spread.variance, images, spread.degrees_of_freedom)
-
-
-def family_ratio(family: Draws, baseline: Draws, spread: SeedSpread) -> Estimate:
-    """The ratio of the two families' means."""
-    draws = ratio(family.mean(0), baseline.mean(0))
-    return with_seeds(draws, 1 / len(family) + draws[0] ** 2 / len(baseline), spread)
+    twice = sum(side.weight * side.spread.from_images / side.seeds for side in sides)
+    images = max(0, float(draws[1:].var()) - twice)
+    seeds, at_one_seed = float(parts.sum()), float(whole.sum())
+    return SeedEstimate(float(draws[0]), seeds, images, degrees, at_one_seed, families)

@@ -1,158 +1,114 @@
-"""Boards as tables and as the JSON document."""
+"""Boards as a result: tables for people, and a frame and a JSON document for programs."""
 
-import math
-from collections.abc import Iterator, Mapping
 from typing import Any
 
-from benchmark.leaderboard.board import RATIOS, Board, boards_frame
+import pandas as pd
+
+from benchmark.leaderboard.board import Board
+from benchmark.leaderboard.rows import Row
+from benchmark.messages.errors import BenchError, look_up
+from benchmark.report.board_tables import board_tables
+from benchmark.report.findings import finding
+from benchmark.report.latex import to_latex
 from benchmark.report.output import Output
-from benchmark.report.tables import MISSING, Table, number, percent
+from benchmark.report.paper import paper_tables
+from benchmark.report.provenance import repeat_command
+from benchmark.report.standings import standing_documents
+from benchmark.store.runs import Entry
+from benchmark.threats.protocol import MEAN
 
-type Row = Mapping[str, Any]
-_MARKS = {"better": "+", "worse": "!", "mixed": "~", "unsure": "?"}
 _STORED_ONLY = {"format", "provenance", "baselines"}
+_BOUNDS = ("", "_low", "_high")
+_SCORES = [f"{measure}{bound}" for measure in ("rnae", "nae", "gap") for bound in _BOUNDS]
+_SCORES += ["verdict", "detectable", "detectable_gap"]
+_MCE = {
+    f"{name}{bound}": f"{MEAN}:{measure}{bound}"
+    for name, measure in (("mce", "nae"), ("relative_mce", "rnae"))
+    for bound in _BOUNDS
+}
 
 
-def boards_output(boards: list[Board], *, details: bool = False) -> Output:
-    return Output(
-        tables=lambda: [
-            table for board in boards for table in board_tables(board, details=details)
-        ],
-        frame=lambda: boards_frame(boards),
-        document=lambda: {"boards": [_document(board) for board in boards]},
-    )
-
-
-def board_title(board: Board) -> str:
-    threat, metric = board.ranking
-    return (
-        f"{board.section.dataset}, {board.images:,} images, protocol {board.run.protocol}, "
-        f"ranked by {threat} {metric if metric == 'accuracy' else metric.upper()}"
-    )
-
-
-def board_tables(board: Board, *, details: bool = False) -> Iterator[Table]:
-    for baseline, rows in board.groups():
-        notes = _row_notes(rows)
-        if details:
-            *most, last = board.section.threats
-            yield from (threat_table(board, baseline, rows, name, []) for name in most)
-            yield threat_table(board, baseline, rows, last, notes)
-        else:
-            yield summary_table(board, baseline, rows, notes)
-    checked = filter(None, [cross_check_note(board)])
-    yield Table("", notes=[legend(board, marks=not details), *checked, *board.notes])
-
-
-def legend(board: Board, *, marks: bool = True) -> str:
-    text = "Accuracy in %. RNAE and NAE: lower is more robust, and the baseline scores 1."
-    if marks and len(board.section.threats) > 1:
-        text += " Other threats show RNAE: + better, ! worse, ~ mixed, ? unsure."
-    return text
-
-
-def _row_notes(rows: list[dict[str, Any]]) -> list[str]:
-    notes = [f"{row['name']}: {note}" for row in rows for note in row["notes"]]
-    if unmatched := [row["name"] for row in rows if row["baseline_kind"] == "reference"]:
-        notes.append(
-            f"{rows[0]['baseline']} is only a reference for {', '.join(unmatched)}: "
-            "the depth, width, stem or recipe may differ, and that alone moves RNAE."
+def grouped(boards: list[Board], by: str | None) -> list[Board]:
+    """As people are shown them. By default, families wherever one has several seeds."""
+    if by is None:
+        return [board.headline for board in boards]
+    if not look_up("grouping", by, {"model": False, "family": True}):
+        return boards
+    if not any(board.families.exist for board in boards):
+        raise BenchError(
+            "No model of this run comes from `bench train`, or was registered with --family and "
+            "--seed, so there are no families."
         )
-    return notes
+    return [board.family_board for board in boards]
 
 
-def summary_table(
-    board: Board, baseline: str, rows: list[dict[str, Any]], notes: list[str]
-) -> Table:
-    threat, metric = board.ranking
-    ratio = "nae" if metric == "nae" else "rnae"
-    others = [name for name in board.section.threats if name != threat]
-    accuracy = [f"{threat} accuracy"] if metric == "accuracy" else []
-    header = ["#", "model", "clean", *accuracy, f"{threat} {ratio.upper()}", "95% interval"]
-    cells = [
-        [
-            *_lead(row),
-            *(percent(row[f"{threat}:accuracy"]) for _ in accuracy),
-            *_judged(row, threat, ratio),
-            *(_marked(row, other) for other in others),
-        ]
-        for row in rows
-    ]
-    title = f"{board_title(board)}, against {baseline}"
-    return Table(title, [*header, "verdict", *others], cells, notes, side_columns=len(others))
+def boards_output(boards: list[Board], *, details: bool = False, by: str | None = None) -> Output:
+    """Programs get single models unless they ask, so that no key depends on what a run holds."""
+    for_programs = grouped(boards, by or "model")
+    shown = for_programs if details else grouped(boards, by)
+
+    def paper() -> str:
+        return "\n".join(to_latex(table) for board in shown for table in paper_tables(board))
+
+    return Output(
+        tables=lambda: [table for board in shown for table in board_tables(board, details=details)],
+        frame=lambda: boards_frame(for_programs),
+        document=lambda: {"boards": [_document(board) for board in for_programs]},
+        latex=None if details else paper,
+    )
 
 
-def threat_table(
-    board: Board, baseline: str, rows: list[dict[str, Any]], threat: str, notes: list[str]
-) -> Table:
-    levels = board.section.threats[threat].levels
-    cells = [
-        [
-            *_lead(row),
-            *(percent(row[f"{threat}:{level}"]) for level in levels),
-            number(row[f"{threat}:nae"], ".3f"),
-            *_judged(row, threat, "rnae"),
-        ]
-        for row in rows
-    ]
-    title = f"{board.section.dataset}, {board.images:,} images, {threat}, against {baseline}"
-    header = ["#", "model", "clean", *levels, "NAE", "RNAE", "95% interval", "verdict"]
-    return Table(title, header, cells, notes)
+def boards_frame(boards: list[Board]) -> pd.DataFrame:
+    frames = []
+    for board in boards:
+        about = {"dataset": board.section.dataset, "protocol": board.run.protocol}
+        about_rows = pd.DataFrame(about | {"images": board.images}, index=board.rows.index)
+        named = {name: board.rows[key] for name, key in _MCE.items() if board.has_mce}
+        correction = pd.DataFrame(named | _correction(board), board.rows.index)
+        frames.append(pd.concat([about_rows, board.rows, correction], axis=1))
+    frame = pd.concat(frames, ignore_index=True).copy()
+    return frame.assign(notes=frame.pop("notes").map(" ".join))
 
 
-def _lead(row: Row) -> list[str]:
-    return [str(row["rank"] or "-"), row["name"], percent(row["clean"])]
+def _correction(board: Board) -> dict[str, Any]:
+    return {"comparisons": board.comparisons, "corrected": board.corrected}
 
 
-def _judged(row: Row, threat: str, ratio: str) -> list[str]:
-    value, low, high = (row[f"{threat}:{ratio}{part}"] for part in ("", "_low", "_high"))
-    if row["name"] == row["baseline"]:
-        return [number(value, ".3f"), "", "baseline"]
-    interval = MISSING if math.isnan(low) else f"{low:.3f}-{high:.3f}"
-    return [number(value, ".3f"), interval, row[f"{threat}:verdict"]]
+def score_document(board: Board, row: Row, column: str) -> dict[str, Any]:
+    needed = row[f"{column}:{board.scorer.needed}"]
+    score = {"mean_accuracy": row[f"{column}:accuracy"]}
+    score |= {key: row[f"{column}:{key}"] for key in _SCORES + ["accuracy_sd"] * board.by_family}
+    score |= {board.scorer.needed: int(needed) if needed > 0 else None}
+    if threat := board.section.threats.get(column):
+        for key, prefix in (("accuracy", column), ("success", f"{column}:success")):
+            if f"{prefix}:{threat.levels[0]}" in row:
+                score[key] = {level: row[f"{prefix}:{level}"] for level in threat.levels}
+    return score
 
 
-def _marked(row: Row, threat: str) -> str:
-    value = number(row[f"{threat}:rnae"], ".3f")
-    unjudged = row["name"] == row["baseline"] or math.isnan(row[f"{threat}:rnae_low"])
-    return value + ("" if unjudged else _MARKS[row[f"{threat}:verdict"]])
+def _row_document(board: Board, row: Row) -> dict[str, Any]:
+    keys = ("name", "baseline", "baseline_kind", "rank", "clean", "notes")
+    scores = {column: score_document(board, row, column) for column in board.columns}
+    document = {key: row[key] for key in keys}
+    document["threats"] = {name: scores.pop(name) for name in board.section.threats}
+    document |= scores | {name: row[key] for name, key in _MCE.items() if board.has_mce}
+    members = board.competitors[row["name"]].members
+    if not board.by_family:
+        return document | _checks(members[0])
+    names = [entry.name for entry in members]
+    return document | {"seeds": row["seeds"], "clean_sd": row["clean_sd"], "members": names}
 
 
-def cross_check_note(board: Board) -> str | None:
-    """Not beside a weak attack, which it would seem to endorse: ART only checks our own PGD."""
-    entries = board.section.entries
-    checked = [entry.checks for entry in entries if entry.checks and entry.checks.cross_check]
-    if not checked or any(entry.weak_attacks for entry in entries):
-        return None
-    agree = sum(all(finding.check != "art" for finding in checks.findings) for checks in checked)
-    return f"ART cross-check: agrees for {agree} of {len(checked)} models."
+def _checks(entry: Entry) -> dict[str, Any]:
+    return {
+        "checks": entry.checks and entry.checks.model_dump(exclude=_STORED_ONLY),
+        "weak_attacks": {name: each.plain() for name, each in entry.weak_attacks.items()},
+        "error": entry.shown_error,
+    }
 
 
 def _document(board: Board) -> dict[str, Any]:
     section = board.section
-    entries = {entry.name: entry for entry in section.entries}
-    models = []
-    for row in board.rows.to_dict("records"):
-        entry = entries[row["name"]]
-        threats = {
-            name: {
-                "accuracy": {level: row[f"{name}:{level}"] for level in threat.levels},
-                **{key: row[f"{name}:{key}"] for key in (*RATIOS, "verdict")},
-            }
-            for name, threat in section.threats.items()
-        }
-        keys = ("name", "baseline", "baseline_kind", "rank", "clean", "notes")
-        checks = entry.checks and entry.checks.model_dump(exclude=_STORED_ONLY)
-        weak = {name: each.plain() for name, each in entry.weak_attacks.items()}
-        models.append(
-            {key: row[key] for key in keys}
-            | {
-                "threats": threats,
-                "checks": checks,
-                "weak_attacks": weak,
-                "error": entry.shown_error,
-            }
-        )
     return {
         "dataset": section.dataset,
         "protocol": board.run.protocol,
@@ -162,6 +118,12 @@ def _document(board: Board) -> dict[str, Any]:
         "seed": board.run.seed,
         "measured_units": section.measured_units,
         "reused_units": section.reused_units,
+        **_correction(board),
+        "findings": [finding(board, *group) for group in board.groups()],
+        "command": repeat_command(board),
         "notes": board.notes,
-        "models": models,
+        "families" if board.by_family else "models": [
+            _row_document(board, row) for row in board.records
+        ],
+        "robustbench": standing_documents(board),
     }

@@ -56,7 +56,12 @@ def _tables(comparison: Comparison) -> Iterator[Table]:
                 if label == "accuracy" or not row["rnae_a"] == row["rnae_b"] == 1
             ]
             title = f"{dataset}: {threat}"
-        yield Table(title, [*header, "change", "95% interval", "verdict"], cells)
+        yield Table(
+            title,
+            [*header, "change", "95% interval", "verdict"],
+            cells,
+            key_columns=1 if threat == "clean" else 2,
+        )
 
     agreement = [
         f"Rank agreement on {each['dataset']}, against {each['baseline']}: "

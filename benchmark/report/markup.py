@@ -1,9 +1,12 @@
-"""A table as Markdown or LaTeX. Text stays text in each."""
+"""A table as Markdown or HTML. Text stays text in each."""
 
+import html
 import re
 
 from benchmark.messages.console import printable
 from benchmark.report.tables import Table
+
+_COLOURED = ("better", "worse", "mixed")
 
 
 def to_markdown(table: Table) -> str:
@@ -13,38 +16,46 @@ def to_markdown(table: Table) -> str:
     def line(cells: list[str]) -> str:
         return f"| {' | '.join(cells)} |"
 
-    parts = [f"**{escaped(table.title)}**"] if table.title else []
+    parts = [escaped(table.lead)] if table.lead else []
+    parts += [f"**{escaped(table.title)}**"] if table.title else []
     if table.header:
         rule = ["---:" if numeric else "---" for numeric in table.numeric()]
         header, *rows = ([escaped(cell) for cell in row] for row in [table.header, *table.rows])
         parts.append("\n".join(map(line, [header, rule, *rows])))
     if table.notes:
         parts.append("\n".join(f"- {escaped(note)}" for note in table.notes))
+    if table.verbatim:
+        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", table.verbatim))])
+        parts.append(f"{fence}\n{table.verbatim}\n{fence}")
     return "\n\n".join(parts) + "\n"
 
 
-_LATEX = str.maketrans(
-    {char: f"\\{char}" for char in "#$%&_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "`": r"\textasciigrave{}"}
-    | {"[": "{[}", "]": "{]}", "*": "{*}", "τ": r"$\tau$", "ε": r"$\epsilon$", "σ": r"$\sigma$"}
-)
+def html_grid(table: Table) -> str:
+    kinds = ["number" if numeric else "text" for numeric in table.numeric()]
+
+    def cell(row: int, column: int, text: str) -> str:
+        verdict = f" {text}" if text in _COLOURED and table.header[column] == "verdict" else ""
+        shown = f"<b>{html.escape(text)}</b>" if (row, column) in table.bold else html.escape(text)
+        return f'<td class="{kinds[column]}{verdict}">{shown}</td>'
+
+    head = "".join(
+        f'<th scope="col" class="{kind}">{html.escape(text)}</th>'
+        for kind, text in zip(kinds, table.header, strict=True)
+    )
+    body = "\n".join(
+        f"<tr>{''.join(cell(at, column, text) for column, text in enumerate(row))}</tr>"
+        for at, row in enumerate(table.rows)
+    )
+    return f"<table><thead><tr>{head}</tr></thead><tbody>\n{body}</tbody></table>"
 
 
-def to_latex(table: Table) -> str:
-    """Needs the booktabs package."""
+def to_html(table: Table) -> str:
+    """For a notebook. The two classes keep it from reading text between dollars as maths."""
 
-    def escaped(text: str) -> str:
-        return re.sub("-(?=-)", "-{}", printable(text).translate(_LATEX))
+    def tag(name: str, text: str) -> str:
+        return f"<{name}>{html.escape(text)}</{name}>" if text else ""
 
-    def line(cells: list[str]) -> str:
-        return " & ".join(map(escaped, cells)) + r" \\"
-
-    caption = escaped(" ".join(filter(None, [table.title and f"{table.title}.", *table.notes])))
-    if not table.header:
-        return f"{caption}\n"
-    columns = "".join("r" if numeric else "l" for numeric in table.numeric())
-    lines = [r"\begin{table}", r"\centering", rf"\caption{{{caption}}}"]
-    lines += [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", line(table.header), r"\midrule"]
-    lines += [*map(line, table.rows), r"\bottomrule", r"\end{tabular}", r"\end{table}"]
-    return "\n".join(lines) + "\n"
+    parts = [tag("p", table.lead), tag("b", table.title), html_grid(table) if table.header else ""]
+    parts += [f"<div>{tag('small', note)}</div>" for note in table.notes]
+    parts.append(tag("pre", table.verbatim))
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 from benchmark.messages.errors import BenchError, look_up
 from benchmark.report.exports import to_csv, to_json
-from benchmark.report.markup import to_latex, to_markdown
+from benchmark.report.latex import to_latex
+from benchmark.report.markup import to_html, to_markdown
 from benchmark.report.tables import Table
 from benchmark.report.terminal import to_terminal
 
@@ -25,6 +26,7 @@ class Output:
     document: Callable[[], object] = field(repr=False)
     failures: Sequence[str] = ()  # why the command line would exit with 1
     csv_frame: MakeFrame | None = field(default=None, repr=False)  # where `frame` has an index
+    latex: Callable[[], str] | None = field(default=None, repr=False)  # where a paper needs more
 
     def text(self, format: str = "table") -> str:
         """As the command line prints it: table, json, csv, markdown or latex."""
@@ -37,9 +39,12 @@ class Output:
             "json": lambda: to_json(self.document()),
             "csv": lambda: to_csv((self.csv_frame or self.frame)()),
             "markdown": lambda: written(to_markdown),
-            "latex": lambda: written(to_latex),
+            "latex": self.latex or (lambda: written(to_latex)),
         }
         return look_up("format", format, writers)()
+
+    def _repr_html_(self) -> str:
+        return "\n".join(map(to_html, self.tables()))
 
     def raise_failures(self) -> None:
         if self.failures:

@@ -1,57 +1,127 @@
-"""Tables that say where a run's numbers came from: its checks, models, threats and versions."""
+"""Where a run's numbers came from: its checks, models, threats, versions and command."""
 
+import shlex
 from collections.abc import Iterator
+from pathlib import Path
 
 from benchmark.leaderboard import rules
-from benchmark.leaderboard.board import Board
+from benchmark.leaderboard.board import CURVE, Board
 from benchmark.report.tables import Table
-from benchmark.store.outcomes import read_outcomes
+from benchmark.report.wording import levels_phrase
+from benchmark.store.outcomes import OutcomeFile, read_outcomes
+from benchmark.store.runs import FOLDERS, TRANSFER
 from benchmark.threats.threat import Stage
 from benchmark.workspace.layers import Workspace
+
+_MASKING = "Attacks that follow the gradient miss examples. Measure with --protocol strong."
+_UNSTABLE = "Turn off noise, dropout and batch statistics in eval mode, and measure again."
+# check: (what a failure means, what to do)
+_CHECKS = {
+    "random": ("the model answers differently each time", _UNSTABLE),
+    "batch": ("an answer depends on the other images in its batch", _UNSTABLE),
+    "gradient": ("the gradient is zero or missing", _MASKING),
+    "slopes": ("the gradient disagrees with how the output really changes", _MASKING),
+    "unbounded": ("the attack fails even with no limit on the change", _MASKING),
+    "independent": ("attacks that do not use its gradient beat those that do", _MASKING),
+    "art": ("a second library fools images that our attack did not", "Please report this bug."),
+}
+
+
+def shareable(text: str) -> str:
+    """Without the folders of any absolute path, which may hold a user's name."""
+    return FOLDERS.sub("", text.replace(f"{Path.home()}/", "~/"))
+
+
+def repeat_command(board: Board) -> str | None:
+    """None for figures that were copied."""
+    if board.is_printed:
+        return None
+    run, section = board.run, board.section
+    command = run.protocol if run.protocol in (TRANSFER, CURVE) else "run"
+    options = {"--models": ",".join(e.name for e in section.entries), "--dataset": section.dataset}
+    if command == "run":
+        options |= {"--protocol": run.protocol, "--rank-by": run.rank_by}
+    elif command == TRANSFER:
+        options["--eps"] = next(iter(section.threats.values())).levels[0]
+    options |= {"--images": str(section.images), "--seed": str(run.seed)} | run.options
+    words = [shareable(word) for pair in options.items() for word in pair if word]
+    return shlex.join(["bench", command, *words])
 
 
 def checks_table(board: Board) -> Table | None:
     rows = []
+    failed: dict[str, tuple[str, str]] = {}
     for entry in board.section.entries:
         if checks := entry.checks:
             art = checks.cross_check
             counts = [art.level, str(art.robust), str(art.fooled_by_art)] if art else ["-"] * 3
-            result = "; ".join(finding.reason for finding in rules.findings(entry)) or "passed"
-            rows.append([entry.name, str(checks.images), *counts, result])
-    header = ["model", "images", "level", "robust by our path", "of those, fooled by ART", "result"]
-    return Table("The ART cross-check and the masking checks", header, rows) if rows else None
+            found = rules.findings(entry)
+            failed |= {each.check: _CHECKS[each.check] for each in found if each.check in _CHECKS}
+            result = "; ".join(f"{each.check}: {each.reason}" for each in found) or "passed"
+            rows.append([entry.name, result, str(checks.images), *counts])
+    header = ["model", "result", "images", "ε", "survive our PGD", "of those, fooled by ART"]
+    notes = [
+        "A model can seem robust only because it hides its gradient from the attack. Each is "
+        "checked for that on a sample of images, and a second library, ART, attacks the images "
+        "that survive our PGD.",
+        *(
+            f"A failed `{name}` check means that {what}. {fix}"
+            for name, (what, fix) in failed.items()
+        ),
+    ]
+    return Table("Checks for gradient masking", header, rows, notes) if rows else None
 
 
 def provenance_tables(workspace: Workspace, board: Board) -> Iterator[Table]:
-    section, models = board.section, []
-    setups: dict[str, None] = {}
-    for entry in section.entries:
-        if card := entry.card:
-            origin = card.origin
-            source = origin.file or "a module in memory"
-            if origin.recipe:
-                recipe, epochs = origin.recipe.get("name"), origin.recipe.get("epochs")
-                source = f"{recipe}, {epochs} epochs, seed {origin.seed}"
-            scaling = f"{list(card.normalization.mean)} / {list(card.normalization.std)}"
-            models.append([card.name, card.architecture, source, scaling, (card.sha256 or "")[:16]])
-        for series in entry.outcomes.values():
-            for file in series.files:
-                made = read_outcomes(workspace, series.key, file).provenance
-                versions = ", ".join(f"{name} {v}" for name, v in made["versions"].items())
-                setups[
-                    f"Measured on {made['time'][:10]}, on {made['device']}, with {versions}."
-                ] = None
+    section = board.section
+    threats = [
+        [name, levels_phrase(board, t), str(t.repeats), "; ".join(map(stage_phrase, t.stages))]
+        for name, t in section.threats.items()
+    ]
+    notes = [
+        f"{section.dataset}, the first {board.images:,} test images (hash {section.data[:16]})."
+    ]
+    notes += setups(workspace, board)
+    if command := repeat_command(board):
+        notes.append("With the same models and protocol, this command repeats the run:")
+    header = ["threat", "levels", "repeats", "method"]
+    yield Table("Threats and versions", header, threats, notes, verbatim=command or "")
+    models, notes = [], []
+    for card in (entry.card for entry in section.entries if entry.card):
+        origin = card.origin
+        source = [origin.file or "a module in memory"]
+        if origin.recipe:
+            source = [str(origin.recipe.get("name")), f"{origin.recipe.get('epochs')} epochs"]
+        numbers = {"seed": origin.seed, "epoch": origin.epoch}
+        source += [f"{name} {value}" for name, value in numbers.items() if value is not None]
+        scaling = f"{list(card.normalization.mean)} / {list(card.normalization.std)}"
+        made = [shareable(card.architecture), shareable(", ".join(source))]
+        models.append([card.name, *made, scaling, (card.sha256 or "")[:16]])
+        notes += [f"{card.name}: {shareable(card.description)}"] if card.description else []
     if models:
         header = ["model", "architecture", "origin", "mean / std", "weights' SHA-256"]
-        cards = [entry.card for entry in section.entries if entry.card and entry.card.description]
-        yield Table("Models", header, models, [f"{c.name}: {c.description}" for c in cards])
-    threats = [
-        [name, ", ".join(threat.levels), str(threat.repeats), "; ".join(map(_stage, threat.stages))]
-        for name, threat in section.threats.items()
-    ]
-    notes = [f"Seed {board.run.seed}. Test set hash {section.data[:16]}.", *setups]
-    yield Table("Threats", ["threat", "levels", "repeats", "method"], threats, notes)
+        yield Table("Models", header, models, notes)
 
 
-def _stage(stage: Stage) -> str:
-    return ", ".join([stage.method, *(f"{key} = {value}" for key, value in stage.settings.items())])
+def setups(workspace: Workspace, board: Board) -> list[str]:
+    """Each day's device and versions. The board has read the first day's of each series already."""
+    made = [errors.provenance for errors in board.errors.values() if errors.provenance]
+    for entry in board.section.entries:
+        for series in entry.outcomes.values():
+            days: dict[str, str] = {}
+            for file in filter(None, map(OutcomeFile.named, series.files)):
+                days.setdefault(file.written[:8], file.name)
+            later = list(days.values())[1:]
+            made += [read_outcomes(workspace, series.key, name).provenance for name in later]
+    return sorted(
+        {
+            f"Measured on {each['time'][:10]}, on {each['device']}, with "
+            f"{', '.join(f'{name} {version}' for name, version in each['versions'].items())}."
+            for each in made
+        }
+    )
+
+
+def stage_phrase(stage: Stage) -> str:
+    settings = (f"{key} = {value}" for key, value in stage.settings.items())
+    return shareable(", ".join([stage.method, *settings]))

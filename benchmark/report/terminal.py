@@ -1,6 +1,7 @@
 """A table for a terminal of any width."""
 
 import textwrap
+from dataclasses import replace
 
 from rich import box
 from rich.console import Console
@@ -11,47 +12,87 @@ from benchmark.messages.console import printable
 from benchmark.report.tables import Table
 
 _UNBROKEN = 13  # characters; an interval fits
+_HEADING = 5  # characters; a longer heading wraps, unless its cells are as wide
 _COLOURS = {"better": "green", "worse": "red", "mixed": "yellow"}
 
 
 def to_terminal(table: Table) -> str:
     console = Console(highlight=False, markup=False, emoji=False)
+
+    def paragraph(text: str, style: str = "") -> None:
+        wrapper = textwrap.TextWrapper(
+            console.width, break_long_words=False, break_on_hyphens=False
+        )
+        console.print(Text(wrapper.fill(printable(text)), style), soft_wrap=True)
+
+    room = console.width
     with console.capture() as captured:
+        if table.lead:
+            paragraph(table.lead, "bold")
+            console.line(bool(table.title or table.header or table.notes))
         if table.title:
-            console.print(Text(printable(table.title), "bold"))
-        for at, part in enumerate(_parts(table, console.width) if table.header else ()):
-            console.line(at)
+            paragraph(table.title, "" if table.lead else "bold")
+        for at, part in enumerate(_parts(table, room) if table.header else ()):
+            console.line(min(at, 1))
+            # A name that is wider than the terminal runs over its edge, whole.
+            console.width = max(room, _width(part)) if table.key_columns else room
             console.print(_grid(part, console.width))
+            console.width = room
         for note in table.notes:
-            console.print(Text(printable(note)))
+            paragraph(note)
+        for line in table.verbatim.splitlines():
+            console.print(Text(printable(line)), soft_wrap=True)
     return "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines())
 
 
+def _cell_widths(table: Table) -> list[int]:
+    columns = range(len(table.header))
+    return [max((len(printable(row[at])) for row in table.rows), default=0) for at in columns]
+
+
+def _headings(table: Table, *, split_words: bool = False) -> list[list[str]]:
+    return [
+        textwrap.wrap(printable(heading), max(width, _HEADING), break_long_words=split_words)
+        for heading, width in zip(table.header, _cell_widths(table), strict=True)
+    ]
+
+
+def _column_widths(table: Table, *, split_words: bool = False) -> list[int]:
+    """Each with the space that follows it."""
+    both = zip(_cell_widths(table), _headings(table, split_words=split_words), strict=True)
+    return [max([width, *map(len, lines)]) + 1 for width, lines in both]
+
+
+def _width(table: Table, *, split_words: bool = False) -> int:
+    return sum(_column_widths(table, split_words=split_words)) - 1
+
+
 def _parts(table: Table, room: int) -> list[Table]:
-    """The table, or if it is too wide, also its side columns apart, after the rank and the name."""
-    if not table.side_columns:
+    """A table with key columns is split, each part starting with those, so that no name breaks."""
+    if not table.key_columns or _width(table) <= room:
         return [table]
-    words = (max(map(len, textwrap.wrap(text, 5, break_long_words=False))) for text in table.header)
-    columns = zip(words, *([*map(len, row)] for row in table.rows), strict=True)
-    if sum(max(column) + 1 for column in columns) <= room + 1:
-        return [table]
-    lines, cut = [table.header, *table.rows], -table.side_columns
-    main, side = [line[:cut] for line in lines], [[*line[:2], *line[cut:]] for line in lines]
-    return [Table("", part[0], part[1:]) for part in (main, side)]
+    widths, keys = _column_widths(table), list(range(table.key_columns))
+    parts: list[list[int]] = []
+    for at in range(len(keys), len(widths)):
+        is_full = not parts or sum(widths[column] for column in [*parts[-1], at]) > room + 1
+        if is_full or (len(parts) == 1 and at == len(widths) - table.side_columns):
+            parts.append([*keys])
+        parts[-1].append(at)
+    return [
+        replace(
+            table,
+            header=[table.header[at] for at in part],
+            rows=[[row[at] for at in part] for row in table.rows],
+        )
+        for part in parts
+    ]
 
 
 def _grid(table: Table, room: int) -> RichTable:
     """Headings wrap at words, and within them if that lets the cells fit on one line each."""
-    widths = [max(map(len, column)) for column in zip(*table.rows, strict=True)]
-    widths = widths or [0] * len(table.header)
-    for split_words in (False, True):
-        headings = [
-            textwrap.wrap(printable(heading), max(width, 5), break_long_words=split_words)
-            for heading, width in zip(table.header, widths, strict=True)
-        ]
-        needed = (max([w, *map(len, h)]) + 1 for w, h in zip(widths, headings, strict=True))
-        if (excess := sum(needed) - room - 1) <= 0:
-            break
+    widths, split_words = _cell_widths(table), _width(table) > room
+    headings = _headings(table, split_words=split_words)
+    excess = _width(table, split_words=split_words) - room
     grid = RichTable(box=box.SIMPLE_HEAD, padding=0, show_edge=False)
     for lines, width, numeric in zip(headings, widths, table.numeric(), strict=True):
         grid.add_column(

@@ -1,18 +1,15 @@
-"""The study's five claims, each split into parts that one interval can settle.
+"""The study's five claims, each split into parts that one verdict can settle.
 
-A part is True if its interval shows it, False if it shows the opposite, and None otherwise.
+A part is True if its verdict shows it, False if it shows the opposite, and None otherwise.
 """
 
-from benchmark.leaderboard.rules import side
-from study.evidence import MODULES, NOISES, RISK, architecture, lead
+from study.evidence import MODULES, NOISES
+
+RIVALS = [module for module in MODULES if module != "sk"]
 
 
-def corrected_side(estimate, neutral=1):
-    return side(*estimate.interval(RISK), neutral)
-
-
-def below(estimate, neutral=1):
-    return {"better": True, "worse": False, "unsure": None}[corrected_side(estimate, neutral)]
+def is_better(verdict):
+    return {"better": True, "worse": False}.get(verdict)
 
 
 def opposite(part):
@@ -27,17 +24,16 @@ def some(parts):
     return opposite(every([opposite(part) for part in parts]))
 
 
-def claims(evidence, pgd):
-    """{claim: its parts}, with `pgd` as the attack."""
+def claims(evidence, attack):
+    """{claim: its parts}"""
 
     def helps(depth, module, threat):
-        return below(evidence.rnae(architecture(depth, module), threat))
+        return is_better(evidence.verdict(depth, module, threat))
 
     def only(depth, helpful):
-        parts = {module: helps(depth, module, pgd) for module in MODULES}
+        parts = {module: helps(depth, module, attack) for module in MODULES}
         return [part if module in helpful else opposite(part) for module, part in parts.items()]
 
-    rivals = [module for module in MODULES if module != "sk"]
     return {
         "At depth 18, SK, SGE and CBAM help against PGD; SE and ECA do not": only(
             18, ("sk", "sge", "cbam")
@@ -56,8 +52,9 @@ def claims(evidence, pgd):
             some([opposite(helps(50, module, noise)) for noise in NOISES])
             for module in ("eca", "cbam", "sge")
         ],
-        "SK is the best module overall": [
-            below(lead(evidence, "sk", rival, (pgd, *NOISES)), 0) for rival in rivals
+        "SK is the best module overall (judged at depth 18)": [
+            opposite(is_better(evidence.against_sk(rival, attack)["mean:verdict"]))
+            for rival in RIVALS
         ],
     }
 

@@ -1,48 +1,58 @@
-"""The study's models, threats and comparisons, read from the shipped runs."""
+"""The study's models and threats, and the boards that bear on them, from the public API."""
 
-from benchmark.leaderboard.rates import section_errors
-from benchmark.leaderboard.seed_study import SeedStudy
-from benchmark.store.runs import read_run
+from functools import cached_property
+
+import pandas as pd
+
+from benchmark import api
 
 DEPTHS = (18, 34, 50)
 MODULES = ("se", "sk", "eca", "cbam", "sge")
 MODELS = [(depth, module) for depth in DEPTHS for module in (None, *MODULES)]
-PGDS, NOISES = ("pgd-paper", "pgd"), ("gaussian", "salt-pepper")
-THREATS = (*PGDS, *NOISES)
+THEIR_ATTACK, NOISES = "pgd-paper", ("gaussian", "salt-pepper")
+THEIR_THREATS = (THEIR_ATTACK, *NOISES)
 SEEDED_DEPTH = 18
-
-# Each module, depth and threat against plain; and SK against each other module, under either PGD.
-COMPARISONS = len(MODULES) * len(DEPTHS) * len(THREATS) + (len(MODULES) - 1) * len(PGDS)
-RISK = 0.05 / COMPARISONS
+SEEDS = "seeds"
 
 
 def architecture(depth, module=None):
     return f"resnet{depth}-{module}" if module else f"resnet{depth}"
 
 
-def read_errors(workspace, runs, recipe=None):
-    """{(architecture, threat): each seed's Errors}. With no recipe, the printed table's rows."""
-    found = {}
-    for run in runs:
-        (section,) = read_run(workspace, run).sections
-        errors = section_errors(workspace, section, section.images)
-        for entry in section.entries:
-            if recipe and entry.card.origin.recipe["name"] != recipe:
-                continue
-            name, seed = (
-                (entry.card.architecture, entry.card.origin.seed) if recipe else (entry.name, 0)
-            )
-            for threat in section.threats.keys() & THREATS:
-                found.setdefault((name, threat), {})[seed] = errors[entry.name, threat]
-    return {key: [seeds[seed] for seed in sorted(seeds)] for key, seeds in found.items()}
+class Evidence:
+    def __init__(self, workspace):
+        self.workspace = workspace
+        self.seeds = api.results.leaderboard(SEEDS, by="family", workspace=workspace)
+        (self.board,) = self.seeds.document()["boards"]
+        self.threats = list(self.board["families"][0]["threats"])
+        self.attacks = list(dict.fromkeys([THEIR_ATTACK, self.board["rank_by"].partition(":")[0]]))
+        self._against_sk = {}
 
+    @cached_property
+    def ours(self):
+        """By architecture: from `seeds` where it has one, and otherwise from `zoo`."""
+        zoo = api.leaderboard("zoo", by="family", workspace=self.workspace)
+        return pd.concat([self.seeds.frame(), zoo]).drop_duplicates("name").set_index("name")
 
-def evidence_from(errors):
-    baselines = {architecture(depth, module): architecture(depth) for depth, module in MODELS}
-    return SeedStudy(errors, baselines, COMPARISONS)
+    @cached_property
+    def printed(self):
+        return api.leaderboard("published", workspace=self.workspace).set_index("name")
 
+    def levels(self, threat):
+        return list(self.board["families"][0]["threats"][threat]["accuracy"])
 
-def lead(evidence, module, rival, threats):
-    """`module`'s RNAE minus `rival`'s, averaged over the depths and the threats."""
-    pairs = [(architecture(depth, module), architecture(depth, rival)) for depth in DEPTHS]
-    return evidence.lead(pairs, threats)
+    def verdict(self, depth, module, threat):
+        return self.ours.loc[architecture(depth, module), f"{threat}:verdict"]
+
+    def against_sk(self, module, attack):
+        """The module's row when SK is the baseline, on average over the attack and both noises."""
+        if attack not in self._against_sk:
+            self._against_sk[attack] = api.leaderboard(
+                SEEDS,
+                by="family",
+                baseline=architecture(SEEDED_DEPTH, "sk"),
+                rank_by="mean",
+                only=[attack, *NOISES],
+                workspace=self.workspace,
+            ).set_index("name")
+        return self._against_sk[attack].loc[architecture(SEEDED_DEPTH, module)]

@@ -1,0 +1,137 @@
+"""A board's result in plain sentences: who leads, by how much, and whether that is real."""
+
+import math
+from collections.abc import Sequence
+
+from benchmark.leaderboard import rules
+from benchmark.leaderboard.board import Board
+from benchmark.leaderboard.bootstrap import POWER
+from benchmark.leaderboard.contrasts import Measure
+from benchmark.leaderboard.families import Competitor
+from benchmark.leaderboard.leads import leads
+from benchmark.leaderboard.rows import Row
+from benchmark.leaderboard.seed_variance import MOST_SEEDS
+from benchmark.report.tables import counted, gap_span, percent
+from benchmark.report.wording import measure_name, threat_phrase, unit
+
+_NAMED = 5  # rows that a note names
+_HOPELESS_IMAGES = 1_000_000
+
+
+def finding(board: Board, baseline: str, rows: list[Row]) -> str:
+    column, metric = board.ranking
+    under = f"Under {threat_phrase(board, column)}"
+    ranked = [row for row in rows if row["rank"]]
+    head = next((row for row in rows if row["name"] == baseline), None)
+    if not ranked:
+        return f"{under}, no {unit(board)} has a rank against {baseline}. The notes say why."
+    best, keeps = ranked[0], _keeps(board, ranked[0])
+    if len(ranked) == 1:
+        return f"{under}, {best['name']} {keeps}. Nothing else is ranked with it."
+    first = "shares first place" if ranked[1]["rank"] == best["rank"] else "ranks first"
+    if not (head and head["rank"]):
+        return f"{under}, {best['name']} {first} and {keeps}. Its baseline has no rank."
+    if best is head:
+        rival = ranked[1]
+        lead = f"the baseline {baseline} {first}: it {keeps}, "
+        lead += gap_phrase(-rival[f"{column}:gap"], f"{rival['name']} in second")
+        return f"{under}, {lead}. {judgement(board, rival)}."
+    lead = f"{best['name']} {first}: it {keeps}, "
+    lead += gap_phrase(best[f"{column}:gap"], f"the baseline {baseline}")
+    judged = judgement(board, best)
+    if _verdict(board, best) == "better" and ranked[1] is not head:
+        measure: Measure = "gap" if metric == "accuracy" else "nae" if metric == "nae" else "rnae"
+        real = leads(board, best["name"], [ranked[1]["name"]], column, measure)
+        judged += (
+            f"; its lead over {ranked[1]['name']} {'is real too' if real else 'could be chance'}"
+        )
+    return f"{under}, {lead}. {judged}."
+
+
+def _keeps(board: Board, row: Row) -> str:
+    column = board.ranking[0]
+    several = len(board.ranked) > 1 or len(board.section.threats[board.ranked[0]].levels) > 1
+    return f"keeps {percent(row[f'{column}:accuracy'])}% {'mean ' * several}accuracy"
+
+
+def gap_phrase(gap: float, other: str) -> str:
+    if not (points := round(100 * gap, 1)):
+        return f"about as much as {other}"
+    return f"{abs(points)} points {'more' if points > 0 else 'less'} than {other}"
+
+
+def _verdict(board: Board, row: Row) -> str:
+    """By the measure that the board ranks by, which the column of verdicts need not be."""
+    column, metric = board.ranking
+    if metric == "rnae" or row[f"{column}:verdict"] == "unknown":
+        return str(row[f"{column}:verdict"])
+    side = rules.side(row[f"{column}:nae_low"], row[f"{column}:nae_high"], 1)
+    if metric == "accuracy":
+        side = rules.side(-row[f"{column}:gap_high"], -row[f"{column}:gap_low"], 0)
+    names = [row["name"], row["baseline"]][:: 1 if side == "better" else -1]
+    leader, other = (board.competitors.get(name) or _alone(board, name) for name in names)
+    return side if board.scorer.may_lead(leader, other, column) else "unsure"
+
+
+def _alone(board: Board, name: str) -> Competitor:
+    return Competitor.alone(next(e for e in board.section.entries if e.name == name))
+
+
+def judgement(board: Board, row: Row) -> str:
+    """Of a row's difference from its baseline."""
+    column, metric = board.ranking
+    verdict, key = _verdict(board, row), "gap" if metric == "accuracy" else metric
+    value, low, high = (row[f"{column}:{key}{part}"] for part in ("", "_low", "_high"))
+    if verdict == "unknown":
+        return "With a single training seed on one side, it is unknown whether that is real"
+    if math.isnan(low):
+        return "There is no interval, so that could be chance"
+    evidence = (
+        f"{measure_name(board, column, metric)} {value:.3f}, interval {low:z.3f} to {high:.3f}"
+    )
+    if metric == "accuracy":
+        evidence = f"{row['name']} {100 * value:+z.1f} points, interval {gap_span(low, high)}"
+    if verdict == "mixed":
+        return f"The evidence is mixed, since their clean accuracies differ ({evidence})"
+    if verdict == "unsure":
+        if rules.side(low, high, 0 if metric == "accuracy" else 1) != "unsure":
+            return f"A failed check could explain that ({evidence})"
+        return f"That could be chance ({evidence})"
+    scope = "across training seeds" if board.by_family else "for these checkpoints"
+    if metric == "rnae" and (row[f"{column}:gap"] > 0) != (verdict == "better"):
+        amount = "less" if verdict == "better" else "more"
+        return f"Yet {row['name']} really loses {amount} of its clean accuracy ({evidence})"
+    return f"The difference is real {scope} ({evidence})"
+
+
+def needs(board: Board, row: Row, column: str) -> str:
+    """What it would take to settle an unsure verdict, if the difference is as it seems."""
+    if row[f"{column}:verdict"] != "unsure" or not row[f"{column}:detectable"] > 0:
+        return ""
+    count = row[f"{column}:{board.scorer.needed}"]
+    if board.by_family:
+        return f"{MOST_SEEDS:,}+ seeds" if math.isnan(count) else counted(int(count), "seed")
+    if not count <= _HOPELESS_IMAGES:
+        return f"{_HOPELESS_IMAGES:,}+ images"
+    step = 10 ** max(0, len(str(int(count))) - 2)
+    return counted(step * math.ceil(count / step), "image")
+
+
+def power_notes(board: Board, rows: Sequence[Row]) -> list[str]:
+    column = board.ranking[0]
+    judged = sorted(
+        (row[f"{column}:detectable"], row[f"{column}:detectable_gap"])
+        for row in rows
+        if row[f"{column}:detectable"] > 0
+    )
+    if not judged:
+        return []
+    rnae, gap = judged[len(judged) // 2]
+    note = (
+        f"Smallest detectable difference ({POWER:.0%} power): about {rnae:.3f} in "
+        f"{measure_name(board, column, 'rnae')}, or {percent(gap)} points."
+    )
+    if wanted := [f"{row['name']} {n}" for row in rows if (n := needs(board, row, column))]:
+        more = f", and {len(wanted) - _NAMED} more in --details" if wanted[_NAMED:] else ""
+        note += f" To confirm the difference seen: {', '.join(wanted[:_NAMED])}{more}."
+    return [note]
