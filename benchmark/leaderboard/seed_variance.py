@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from benchmark.leaderboard.bootstrap import POWER, RISK, Draws
+from benchmark.leaderboard.bootstrap import POWER, RISK, Draws, z_score
 
 MOST_SEEDS = 1000
 _AS_GOOD_AS_NORMAL = 1e6  # degrees of freedom
@@ -54,12 +54,18 @@ class SeedEstimate:
         return min(both, _AS_GOOD_AS_NORMAL)
 
     def _threshold(self, risk: float) -> float:
+        """Student's t for the seeds' share of the variance, and the normal for the images'.
+
+        One t at `degrees_of_freedom` is too hopeful when a few seeds agree by chance.
+        """
         from scipy.special import stdtrit  # slow to import, and single models do without it
 
-        return float(stdtrit(self.degrees_of_freedom, 1 - risk / 2))
+        share = self.seeds / self.error**2 if self.seeds else 0
+        t = stdtrit(self.seed_degrees_of_freedom, 1 - risk / 2)
+        return math.sqrt(share * t**2 + (1 - share) * z_score(risk) ** 2)
 
     def interval(self, risk: float = RISK) -> tuple[float, float]:
-        """Student's t. `risk` is the chance that it misses."""
+        """`risk` is the chance that it misses."""
         reach = self._threshold(risk) * self.error
         return self.value - reach, self.value + reach
 
@@ -103,8 +109,6 @@ def with_seeds(draws: Draws, sides: Sequence[Side]) -> SeedEstimate:
     degrees, families = float(first.degrees_of_freedom), float(first.families)
     if any(side.spread is not first for side in sides) and whole.any():
         degrees = parts.sum() ** 2 / (parts**2 / (counts - 1)).sum()
-        # A small family that looks steady by chance would borrow the large one's confidence.
-        degrees = min(degrees, len(sides) * (counts.min() - 1))
         families = whole.sum() ** 2 / (whole**2).sum()
     # Both variances hold the noise of seeds disagreeing on single images; count it once.
     twice = sum(side.weight * side.spread.from_images / side.seeds for side in sides)
