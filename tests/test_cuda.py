@@ -1,14 +1,19 @@
+import copy
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from operator import attrgetter
 from pathlib import Path
 
 import pytest
 import torch
 from small_models import Wrapped, digits, prepare, trained_net
+from torch import nn
 
 from benchmark import api
 from benchmark.classifiers.gradients import input_gradient_and_margins
+from benchmark.evaluation.isolation import isolated
 from benchmark.evaluation.prepared_model import PreparedModel
-from benchmark.hardware.determinism import exact_float32
+from benchmark.hardware.determinism import exact_float32, seeded
 from benchmark.hardware.device import choose_device
 from benchmark.speed.cuda_graphs import Replayed
 from benchmark.training import loop, train
@@ -16,15 +21,93 @@ from benchmark.training.recipe import RECIPES
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
+OPERATIONS = ["cuda.matmul", "cudnn.conv", "cudnn.rnn"]
+OPERATIONS += ["mkldnn.matmul", "mkldnn.conv", "mkldnn.rnn"]
+CALLERS_SETTINGS = [
+    "pass",
+    "backends.cuda.matmul.allow_tf32 = backends.cudnn.allow_tf32 = True",
+    "torch.set_float32_matmul_precision('high')",
+    "torch.set_float32_matmul_precision('medium')",
+    "backends.fp32_precision = 'tf32'",
+    "backends.cudnn.fp32_precision = 'tf32'",
+    "backends.mkldnn.fp32_precision = 'bf16'",
+    *(
+        f"backends.{name}.fp32_precision = '{'bf16' if 'mkldnn' in name else 'tf32'}'"
+        for name in OPERATIONS
+    ),
+    "stack.enter_context(torch.autocast(device, torch.bfloat16))",
+    "stack.enter_context(torch.autocast(device, torch.float16))",
+    "torch.set_default_dtype(torch.float64)",
+    "torch.set_default_dtype(torch.bfloat16)",
+]
 
-def test_tf32_is_off_inside_and_restored_after():
-    def settings():
-        return torch.backends.cudnn.conv.fp32_precision, torch.backends.cuda.matmul.fp32_precision
 
-    before = settings()
-    with exact_float32(choose_device()):
-        assert settings() == ("ieee", "ieee")
-    assert settings() == before
+def precisions():
+    return [attrgetter(name)(torch.backends).fp32_precision for name in OPERATIONS]
+
+
+@contextmanager
+def as_a_caller_set(setting, device):
+    backends, before = torch.backends, precisions()
+    try:
+        with ExitStack() as stack:
+            exec(setting, {"torch": torch, "backends": backends, "stack": stack, "device": device})
+            yield
+    finally:
+        torch.set_default_dtype(torch.float32)
+        torch.set_float32_matmul_precision("highest")
+        for level in (backends, backends.cudnn, backends.mkldnn):
+            level.fp32_precision = "none"
+        for name, precision in zip(OPERATIONS, before, strict=True):
+            attrgetter(name)(backends).fp32_precision = precision
+
+
+class EveryOperation(nn.Module):
+    """Wide enough for the kernels that round."""
+
+    def __init__(self):
+        super().__init__()
+        self.conv, self.head = nn.Conv2d(64, 64, 3, bias=False), nn.Linear(128, 64, bias=False)
+        self.rnn = nn.LSTM(64, 128, bias=False, batch_first=True)
+
+    def forward(self, x):
+        return self.head(self.rnn(self.conv(x).flatten(2).mT)[0][:, -1])
+
+
+@pytest.mark.parametrize("setting", CALLERS_SETTINGS)
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
+def test_verdicts_are_true_float32_whatever_the_caller_set(device, setting):
+    with seeded(0, choose_device("cpu")):
+        net, pixels = EveryOperation(), torch.rand(64, 64, 5, 5)
+    exact = copy.deepcopy(net).double()(pixels.double())
+    pixels, labels = pixels.to(device), exact.argmax(1).to(device)
+    with as_a_caller_set(setting, device):
+        before = precisions(), torch.get_default_dtype()
+        with isolated(0, choose_device(device)):
+            assert set(precisions()) == {"ieee"} and torch.get_default_dtype() == torch.float32
+            scores = prepare(net, pixels, labels, fast=False).scores(pixels)
+        assert (precisions(), torch.get_default_dtype()) == before
+    assert scores.dtype == torch.float32
+    assert (scores.cpu() - exact).abs().max() < 2e-5 * exact.abs().max()  # TF32 is off by more
+
+
+def test_an_inherited_precision_is_still_inherited_afterwards():
+    with as_a_caller_set("backends.fp32_precision = 'tf32'", "cpu"):
+        with exact_float32(choose_device("cpu")):
+            pass
+        torch.backends.fp32_precision = "ieee"
+        assert torch.backends.cuda.matmul.fp32_precision == "ieee"
+
+
+@needs_gpu
+def test_tf32_would_fail_the_test_of_verdicts():
+    if torch.cuda.get_device_capability()[0] < 8:
+        pytest.skip("this GPU has no TF32")
+    net, pixels = EveryOperation(), torch.rand(64, 64, 5, 5)
+    exact = copy.deepcopy(net).double()(pixels.double())
+    with as_a_caller_set("backends.fp32_precision = 'tf32'", "cuda"):
+        scores = net.cuda()(pixels.cuda())
+    assert (scores.cpu() - exact).abs().max() > 2e-5 * exact.abs().max()
 
 
 @needs_gpu

@@ -32,12 +32,27 @@ def repeatable_kernels() -> AbstractContextManager[None]:
 
 
 @contextmanager
+def _ieee(operation: Any) -> Iterator[None]:
+    before, operation.fp32_precision = operation.fp32_precision, "ieee"
+    try:
+        yield
+    finally:
+        # What was read may be inherited from the backend, and writing it back would pin it.
+        operation.fp32_precision = "none"
+        if operation.fp32_precision != before:
+            operation.fp32_precision = before
+
+
+@contextmanager
 def exact_float32(device: Device) -> Iterator[None]:
     """Real float32 with gradients on, whatever the caller set: no TF32, no autocast."""
     backends: Any = torch.backends
+    cuda, cudnn, mkldnn = backends.cuda, backends.cudnn, backends.mkldnn
     with ExitStack() as stack:
-        for owner in (backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul):
-            stack.enter_context(_settings(owner, fp32_precision="ieee"))
+        for each in (cuda.matmul, cudnn.conv, cudnn.rnn, mkldnn.matmul, mkldnn.conv, mkldnn.rnn):
+            stack.enter_context(_ieee(each))
+        stack.callback(torch.set_default_dtype, torch.get_default_dtype())
+        torch.set_default_dtype(torch.float32)
         stack.enter_context(repeatable_kernels())
         stack.enter_context(torch.autocast(device.torch_device.type, enabled=False))
         stack.enter_context(torch.inference_mode(False))
