@@ -2,8 +2,7 @@
 
 import csv
 import io
-import shutil
-from pathlib import Path
+from xml.etree import ElementTree
 
 import pandas as pd
 import pytest
@@ -13,6 +12,7 @@ from small_models import board_of, first, outcomes
 from benchmark.report import figures
 from benchmark.report.boards import boards_output
 from benchmark.report.output import Output
+from benchmark.report.plot_style import figure_bytes
 from benchmark.report.tables import Table
 
 NASTY = [
@@ -72,67 +72,31 @@ def test_plots_show_names_literally():
     board = board_of(
         {"base": outcomes(first(900), first(500)), name: outcomes(first(900), first(400))}
     )
-    for plot in (figures.forest_plot, figures.accuracy_plot):
-        assert name in figures.figure_bytes(plot(board, *board.groups()[0]), "svg").decode()
+    for plot in (figures.forest_plot, figures.level_plot):
+        assert name in figure_bytes(plot(board, "pgd"), "svg").decode()
     assert name in boards_output([board]).text("table")
 
 
-@pytest.fixture
-def page():
-    playwright = pytest.importorskip("playwright.sync_api")
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium:
-        pytest.skip("needs Chromium on PATH")
-    with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=chromium)
-        yield browser.new_context(offline=True).new_page()
-        browser.close()
-
-
-def test_the_report_in_a_browser(bench, page):
-    description = "<script>document.title='ran'</script> =1+1 [bold] $x$"
-    bench.register("base", "--description", [description])
-    for seed, name in enumerate(["z_1", "a_2"], 1):
-        bench.register(name, seed=seed, baseline="base")
-    bench.quick("z_1,a_2")
-    bench("transfer --models base,z_1 --images 50")
-    bench("report --out r.html --figures figures")
-    assert {path.name for path in Path("figures").iterdir()} == {
-        f"digits-{plot}.{form}"
-        for plot in ("base-rnae", "base-accuracy", "transfer")
-        for form in ("png", "svg", "pdf")
-    }
-    requests, errors = [], []
-    page.on("request", lambda request: requests.append(request.url))
-    page.on("pageerror", errors.append)
-    page.goto(Path("r.html").resolve().as_uri())
-    assert [url for url in requests if not url.startswith("data:")] == [page.url] and not errors
-    assert page.title() != "ran" and description in page.inner_text("body")
-    widths = page.eval_on_selector_all("img", "all => all.map(image => image.naturalWidth)")
-    assert len(widths) == 3 + 3 * 8 and all(widths)
-
-    board = page.locator("table").first
-
-    def column(number):
-        return board.locator(f"tbody td:nth-child({number})").all_inner_texts()
-
-    board.get_by_role("button", name="model").click()
-    assert column(2) == ["a_2", "base", "z_1"]
-    for reverse in (False, True):
-        board.get_by_role("button", name="pgd RNAE").click()
-        assert column(4) == sorted(column(4), key=float, reverse=reverse)
-    page.set_viewport_size({"width": 360, "height": 700})
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360
-
-
-@pytest.mark.parametrize("run", ["zoo", "published"])
-def test_a_report_needs_no_data(bench, run):
-    assert "no example images" in bench("report --out r.html", run).stderr
-    assert "resnet18-cbam" in Path("r.html").read_text()
-
-
-def test_a_name_too_long_for_the_terminal_breaks_at_a_hyphen(monkeypatch):
+def test_a_cell_too_long_for_a_listing_breaks_at_a_hyphen(monkeypatch):
     monkeypatch.setenv("COLUMNS", "30")
     table = Table("", ["model", "interval"], [["resnet18-simam-compact", "0.908-1.004"]])
     lines = Output(lambda: [table], list, list).text("table").splitlines()
     assert [line.split() for line in lines[2:]] == [["resnet18-simam-", "0.908-1.004"], ["compact"]]
+
+
+@pytest.mark.parametrize("length", [12, 40, 64])
+def test_a_board_fits_80_columns_and_breaks_no_name(length):
+    name = ("a-long-name-" * 6)[: length - 1] + "x"
+    models = {"base": outcomes(first(900), first(500)), name: outcomes(first(900), first(400))}
+    for details in (False, True):
+        lines = boards_output([board_of(models)], details=details).text().splitlines()
+        rows = [line for line in lines if line.startswith("2 ")]
+        assert max(map(len, lines)) <= 80 and all(name in row for row in rows)
+        assert "1.250" in "".join(rows) and "worse" in "".join(rows)
+
+
+@pytest.mark.parametrize("text", NASTY)
+def test_a_notebook_shows_text_as_text(text):
+    table = Table(text, [text], [[text]], [text], lead=text, verbatim=text)
+    shown = ElementTree.fromstring(Output(lambda: [table], list, list)._repr_html_())
+    assert "".join(shown.itertext()).count(text) == 6

@@ -79,6 +79,16 @@ class Contrasts:
         candidates = between(both, both), between(spread([mine]), spread([theirs]))
         return max(candidates, key=lambda each: each.interval(self.risk)[1])
 
+    def plausible_errors(self, who: Competitor, threats: Threats) -> Draws:
+        """[clean or threatened, draw], where a family's draws also vary as its seeds do."""
+        seeds = np.stack([self.rates(who, threats, p) for p in ("clean", "threatened")]).mean(1)
+        draws, count = seeds.mean(1), len(who.members)
+        if count > 1:
+            rng = np.random.default_rng(list(who.name.encode()))
+            error = seeds[:, :, :1].std(1, ddof=1) / math.sqrt(count)
+            draws[:, 1:] += error * rng.standard_t(count - 1, draws.shape[1] - 1)
+        return draws
+
     def by_seed(self, mine: Competitor, theirs: Competitor, threats: Threats) -> list[float]:
         """Each member's RNAE against the other side's mean."""
         a, b = (self.rates(who, threats, "added")[:, :, 0] for who in (mine, theirs))

@@ -91,10 +91,8 @@ class Scorer:
             cells = self._levels(mine, column) | score
             row |= {f"{column}:{name}": value for name, value in cells.items()}
         key, why = self._placed(mine, head, keys[self.ranking], row)
-        draws = None
-        if self.metric == "rnae" and all(measured):
-            rates = [self.contrasts.rates(mine, ranked, part) for part in ("clean", "threatened")]
-            draws = np.stack(rates).mean((1, 2))
+        can_lose_little = self.metric == "rnae" and all(measured)
+        draws = self.contrasts.plausible_errors(mine, ranked) if can_lose_little else None
         contender = Contender(mine.name, key, draws, self._is_masked(mine, self.ranking))
         return row | {"notes": notes + ([why] if why else [])}, contender
 

@@ -74,26 +74,26 @@ def _both_named(board: Board, *names: str) -> bool:
 
 def summary_table(board: Board, baseline: str, rows: list[Row]) -> Table:
     column, metric = board.ranking
-    is_mean = column not in board.section.threats
-    ratios = ["nae", "rnae"] if is_mean or metric == "nae" else ["rnae"]
     others = [name for name in board.columns if name != column]
-    names = [measure_name(board, column, ratio) for ratio in ratios]
+    rnae, nae = (measure_name(board, column, ratio) for ratio in ("rnae", "nae"))
     header = [*_lead_headings(board), robust_heading(board, column)]
-    for name in names:
-        header += [name if "mCE" in name else f"{column} {name}", "95% interval"]
+    header += [rnae if "mCE" in rnae else f"{column} {rnae}", "95% interval", "verdict"]
+    if shows_nae := metric == "nae" or column not in board.section.threats:
+        header += [nae, f"{nae} interval"]
     cells = [
         [
             *_lead(board, row),
             percent(row[f"{column}:accuracy"]),
-            *(cell for ratio in ratios for cell in with_interval(row, column, ratio)),
+            *with_interval(row, column, "rnae"),
             verdict_cell(row, column),
+            *(with_interval(row, column, "nae") if shows_nae else ()),
             *(_marked(row, other) for other in others),
         ]
         for row in rows
     ]
     return Table(
         f"{board_title(board)}, against {baseline}",
-        [*header, "verdict", *others],
+        [*header, *others],
         cells,
         power_notes(board, rows) + row_notes(board, rows),
         lead=finding(board, baseline, rows),

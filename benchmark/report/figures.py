@@ -153,8 +153,9 @@ def level_plot(board: Board, threat: str) -> Figure:
 
 
 def families_with_epochs(board: Board) -> list[str]:
-    names = curve_names(board.family_board) if board.families.exist else []
-    return [name for name in names if training_bands(board, name, board.ranked)[0][1:]]
+    """In the order of their ranks."""
+    names = {n for n in board.families.by_name if training_bands(board, n, board.ranked)[0][1:]}
+    return [name for name in curve_names(board.family_board) if name in names] if names else []
 
 
 @mpl.rc_context(STYLE)

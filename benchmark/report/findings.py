@@ -16,6 +16,7 @@ from benchmark.report.wording import measure_name, threat_phrase, unit
 
 _NAMED = 5  # rows that a note names
 _HOPELESS_IMAGES = 1_000_000
+_MEASURES: dict[str, Measure] = {"rnae": "rnae", "nae": "nae", "accuracy": "gap"}
 
 
 def finding(board: Board, baseline: str, rows: list[Row]) -> str:
@@ -39,8 +40,8 @@ def finding(board: Board, baseline: str, rows: list[Row]) -> str:
     lead = f"{best['name']} {first}: it {keeps}, "
     lead += gap_phrase(best[f"{column}:gap"], f"the baseline {baseline}")
     judged = judgement(board, best)
-    if _verdict(board, best) == "better" and ranked[1] is not head:
-        measure: Measure = "gap" if metric == "accuracy" else "nae" if metric == "nae" else "rnae"
+    measure = _MEASURES[metric]
+    if _side(board, best, measure) == "better" and ranked[1] is not head:
         real = leads(board, best["name"], [ranked[1]["name"]], column, measure)
         judged += (
             f"; its lead over {ranked[1]['name']} {'is real too' if real else 'could be chance'}"
@@ -60,17 +61,16 @@ def gap_phrase(gap: float, other: str) -> str:
     return f"{abs(points)} points {'more' if points > 0 else 'less'} than {other}"
 
 
-def _verdict(board: Board, row: Row) -> str:
-    """By the measure that the board ranks by, which the column of verdicts need not be."""
-    column, metric = board.ranking
-    if metric == "rnae" or row[f"{column}:verdict"] == "unknown":
-        return str(row[f"{column}:verdict"])
-    side = rules.side(row[f"{column}:nae_low"], row[f"{column}:nae_high"], 1)
-    if metric == "accuracy":
-        side = rules.side(-row[f"{column}:gap_high"], -row[f"{column}:gap_low"], 0)
+def _side(board: Board, row: Row, measure: str) -> str:
+    """Like a verdict, for any measure. A lead that a failed check could explain is `suspect`."""
+    column = board.ranking[0]
+    low, high = row[f"{column}:{measure}_low"], row[f"{column}:{measure}_high"]
+    side = rules.side(-high, -low, 0) if measure == "gap" else rules.side(low, high, 1)
+    if side == "unsure":
+        return side
     names = [row["name"], row["baseline"]][:: 1 if side == "better" else -1]
     leader, other = (board.competitors.get(name) or _alone(board, name) for name in names)
-    return side if board.scorer.may_lead(leader, other, column) else "unsure"
+    return side if board.scorer.may_lead(leader, other, column) else "suspect"
 
 
 def _alone(board: Board, name: str) -> Competitor:
@@ -78,30 +78,36 @@ def _alone(board: Board, name: str) -> Competitor:
 
 
 def judgement(board: Board, row: Row) -> str:
-    """Of a row's difference from its baseline."""
+    """Of a row's gap in accuracy to its baseline, and of the ratio that it is ranked by."""
     column, metric = board.ranking
-    verdict, key = _verdict(board, row), "gap" if metric == "accuracy" else metric
-    value, low, high = (row[f"{column}:{key}{part}"] for part in ("", "_low", "_high"))
-    if verdict == "unknown":
+    if row[f"{column}:verdict"] == "unknown":
         return "With a single training seed on one side, it is unknown whether that is real"
-    if math.isnan(low):
+    if math.isnan(row[f"{column}:gap_low"]):
         return "There is no interval, so that could be chance"
-    evidence = (
-        f"{measure_name(board, column, metric)} {value:.3f}, interval {low:z.3f} to {high:.3f}"
-    )
-    if metric == "accuracy":
+    measure = _MEASURES[metric]
+    if math.isnan(row[f"{column}:{measure}_low"]):
+        measure = "gap"
+    gap, ratio = _side(board, row, "gap"), _side(board, row, measure)
+    value, low, high = (row[f"{column}:{measure}{part}"] for part in ("", "_low", "_high"))
+    name = measure_name(board, column, metric)
+    evidence = f"{name} {value:.3f}, interval {low:z.3f} to {high:.3f}"
+    if measure == "gap":
         evidence = f"{row['name']} {100 * value:+z.1f} points, interval {gap_span(low, high)}"
-    if verdict == "mixed":
-        return f"The evidence is mixed, since their clean accuracies differ ({evidence})"
-    if verdict == "unsure":
-        if rules.side(low, high, 0 if metric == "accuracy" else 1) != "unsure":
-            return f"A failed check could explain that ({evidence})"
-        return f"That could be chance ({evidence})"
     scope = "across training seeds" if board.by_family else "for these checkpoints"
-    if metric == "rnae" and (row[f"{column}:gap"] > 0) != (verdict == "better"):
-        amount = "less" if verdict == "better" else "more"
-        return f"Yet {row['name']} really loses {amount} of its clean accuracy ({evidence})"
-    return f"The difference is real {scope} ({evidence})"
+    loses = f"{row['name']} loses {'less' if ratio == 'better' else 'more'} of its clean accuracy"
+    if "suspect" in (gap, ratio):
+        said = "A failed check could explain that"
+    elif gap == ratio:
+        said = "That could be chance" if gap == "unsure" else f"The difference is real {scope}"
+    elif ratio == "unsure":
+        said = f"That gap is real {scope}, but the difference in {name} could be chance"
+    elif measure == "nae":
+        said = f"The difference is real {scope}"
+    elif gap == "unsure":
+        said = f"That gap could be chance, but {scope}, {loses}"
+    else:
+        said = f"The evidence is mixed: that gap is real {scope}, yet {loses}"
+    return f"{said} ({evidence})"
 
 
 def needs(board: Board, row: Row, column: str) -> str:
@@ -131,7 +137,9 @@ def power_notes(board: Board, rows: Sequence[Row]) -> list[str]:
         f"Smallest detectable difference ({POWER:.0%} power): about {rnae:.3f} in "
         f"{measure_name(board, column, 'rnae')}, or {percent(gap)} points."
     )
-    if wanted := [f"{row['name']} {n}" for row in rows if (n := needs(board, row, column))]:
-        more = f", and {len(wanted) - _NAMED} more in --details" if wanted[_NAMED:] else ""
-        note += f" To confirm the difference seen: {', '.join(wanted[:_NAMED])}{more}."
+    if wanted := [(row["name"], n) for row in rows if (n := needs(board, row, column))]:
+        (first, amount), *rest = wanted[:_NAMED]
+        others = "".join(f", {name} {n.split()[0]}" for name, n in rest)
+        more = f" --details has {len(wanted) - _NAMED} more." if wanted[_NAMED:] else ""
+        note += f" To confirm its difference, {first} would need {amount}{others}.{more}"
     return [note]

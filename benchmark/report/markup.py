@@ -38,8 +38,12 @@ def html_grid(table: Table) -> str:
         shown = f"<b>{html.escape(text)}</b>" if (row, column) in table.bold else html.escape(text)
         return f'<td class="{kinds[column]}{verdict}">{shown}</td>'
 
+    def words(text: str) -> str:
+        """Each in a span, so that a heading need not break at a hyphen."""
+        return " ".join(f"<span>{html.escape(word)}</span>" for word in text.split(" "))
+
     head = "".join(
-        f'<th scope="col" class="{kind}">{html.escape(text)}</th>'
+        f'<th scope="col" class="{kind}">{words(text)}</th>'
         for kind, text in zip(kinds, table.header, strict=True)
     )
     body = "\n".join(

@@ -8,7 +8,7 @@ from benchmark.leaderboard.board import Board
 from benchmark.leaderboard.standing import CREDIT, THEIR_IMAGES, Placed, Standing, standings
 from benchmark.report.tables import Table, percent, span
 
-_SHOWN = 5  # of our models
+_SHOWN = 3  # of our models
 
 
 def _of_models(board: Board) -> Iterator[Standing]:
@@ -21,6 +21,7 @@ def standing_tables(board: Board) -> Iterator[Table]:
         ours, theirs = standing.ours[:_SHOWN], standing.published
         near = {0, *(at for model in ours for at in (model.place - 2, model.place - 1))}
         shown = [*ours, *(entry for at, entry in enumerate(theirs) if at in near)]
+        shown.sort(key=lambda each: -each.accuracy)
         best, worst = standing.places_within(ours[0])
         room = f", or {best} to {worst} within its interval" if best != worst else ""
         notes = [
@@ -35,7 +36,7 @@ def standing_tables(board: Board) -> Iterator[Table]:
         yield Table(
             f"RobustBench, {board.section.dataset}, {standing.setting}, beside {standing.column}",
             ["place", "model", "clean", "robust", "95% interval", "measured"],
-            [_cells(each) for each in sorted(shown, key=lambda each: -each.accuracy)],
+            [_cells(each) for each in shown],
             notes,
             lead=f"Beside RobustBench's {len(theirs)} entries, {ours[0].name} would take place "
             f"{ours[0].place}{room}.",

@@ -129,9 +129,12 @@ def legend(board: Board, *, details: bool) -> list[str]:
     others = not details and len(board.columns) > 1
     over = "levels and seeds" if board.by_family else "levels"
     accuracy = f"Accuracy is in %; robust is the mean over the ranking threat's {over}."
-    if details or board.ranking[0] not in board.section.threats:
+    is_mean = board.ranking[0] not in board.section.threats
+    if details or is_mean:
         accuracy = "Accuracy is in %."
-    shows_nae = details or board.ranking[1] == "nae" or (board.rows == "mixed").any(axis=None)
+    shows_nae = (
+        details or board.ranking[1] == "nae" or is_mean or (board.rows == "mixed").any(axis=None)
+    )
     terms = [
         accuracy + (" Each threat's column shows its RNAE." if others else ""),
         rnae_term(board),
