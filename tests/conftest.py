@@ -1,5 +1,6 @@
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from small_models import MODEL_FILE, QUICK_PROTOCOL, trained_net
 from typer.testing import CliRunner
 
 from benchmark.cli.main import app
+from benchmark.datasets.corrupted import DOWNLOADS
 from benchmark.workspace.layers import Workspace
 
 CIFAR = os.environ.get("BENCH_DATA") and Path(os.environ["BENCH_DATA"]).resolve()
@@ -26,6 +28,8 @@ def isolated(tmp_path, monkeypatch):
         monkeypatch.delenv(variable, raising=False)
     for source in (torchvision.datasets.CIFAR10, torchvision.datasets.CIFAR100):
         monkeypatch.setattr(source, "url", (tmp_path / "no-download").as_uri())
+    for name, download in DOWNLOADS.items():
+        monkeypatch.setitem(DOWNLOADS, name, replace(download, url=source.url))
     Path("quick.toml").write_text(QUICK_PROTOCOL)
     torch.manual_seed(0)
 

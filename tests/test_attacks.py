@@ -12,7 +12,7 @@ from torch import nn
 
 from benchmark import api
 from benchmark.classifiers.gradients import input_gradient_and_margin
-from benchmark.evaluation import attacking, checks
+from benchmark.evaluation import checks, pools
 from benchmark.evaluation.attack_state import AttackState
 from benchmark.evaluation.attacking import survivors
 from benchmark.messages.errors import BenchError
@@ -110,13 +110,13 @@ def test_an_unbounded_attack_counts_only_within_the_level():
 def test_each_stage_of_a_worst_case_gets_only_the_survivors(monkeypatch):
     net, (pixels, labels) = trained_net(), digits()
     alone = robust(net, pixels, labels, method="fgsm", levels=[0.1])
-    attacked, attack_pool = [], attacking.attack_pool
+    attacked, attack_pool = [], pools.attack_pool
 
     def watched(stage, state, *rest):
         attacked.extend([stage.method] * len(state.labels))
         attack_pool(stage, state, *rest)
 
-    monkeypatch.setattr(attacking, "attack_pool", watched)
+    monkeypatch.setattr(pools, "attack_pool", watched)
     both = robust(net, pixels, labels, worst_of=["fgsm", "pgd"], levels=[0.1])
     assert attacked.count("pgd") == alone.sum()
     assert (both <= alone).all() and both.sum() < alone.sum()
@@ -144,7 +144,7 @@ def test_a_finished_pool_is_freed_without_the_garbage_collector(method, monkeypa
         return state
 
     net, (pixels, labels) = trained_net(), digits()
-    monkeypatch.setattr(attacking, "AttackState", watched)
+    monkeypatch.setattr("benchmark.evaluation.pools.AttackState", watched)
     gc.disable()
     try:
         robust(net, pixels[:20], labels[:20], method=method, levels=[0.01, 0.02])
@@ -322,7 +322,7 @@ def test_giving_up_and_leaping_save_gradients_and_change_no_outcome(settings, mo
     table = {"method": "pgd", "levels": [0.1 if "method" in settings else 0.01]} | settings
     quick, patient = Counting(net), Counting(net)
     got = robust(quick, pixels, labels, fast=False, **table)
-    monkeypatch.setattr(attacking, "FEWEST_STEPS", 1000)
+    monkeypatch.setattr(pools, "FEWEST_STEPS", 1000)
     monkeypatch.setattr("benchmark.speed.live_rows.LEAP_FACTOR", torch.inf)
     expected = robust(patient, pixels, labels, fast=False, **table)
     assert 0.1 < got.float().mean() < 0.8 and (got != expected).sum() <= 2

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from random import SystemRandom
 
 import pytest
 import torch
@@ -59,6 +60,7 @@ MEASURED = {
     "cubed": lambda net: Wrapped(net, after=lambda z: z**3 + z),
     "one-hot": lambda net: Wrapped(net, after=lambda z: (z == z.amax(1, True)).float()),
     "straight-through": lambda net: Wrapped(net, before=stairs),
+    "noisy": lambda net: Wrapped(net, before=lambda x: x + 0.002 * torch.randn_like(x)),
 }
 UNRANKED = {
     "rounded": (lambda net: Wrapped(net, before=lambda x: (x * 255).round() / 255), "is zero"),
@@ -75,8 +77,8 @@ UNRANKED = {
         lambda net: Wrapped(net, before=lambda x: x + 1e-4 * torch.sin(2e4 * x)),
         "finite differences",
     ),
-    "noisy": (
-        lambda net: Wrapped(net, before=lambda x: x + 0.02 * torch.randn_like(x)),
+    "unseedable": (
+        lambda net: Wrapped(net, before=lambda x: x + 0.02 * SystemRandom().random()),
         "between calls",
     ),
     "batch": (BatchStatistics, "rest of its batch"),
@@ -110,7 +112,8 @@ def test_the_gallery_against_the_default_unrelated_baseline(setting):
     for name in MEASURED:
         assert board["rank"].notna()[name], board.loc[name, "notes"]
         for level in (level for threat in ATTACKS for level in levels(board, threat)):
-            assert abs(board.loc[name, level] - board.loc["twin", level]) <= 0.02, (name, level)
+            gap = abs(board.loc[name, level] - board.loc["twin", level])
+            assert round(gap, 6) <= 0.02, (name, level)
     for name, (_, reason) in UNRANKED.items():
         assert board["rank"].isna()[name] and board.loc[name, "pgd-margin:verdict"] == "unsure", (
             name

@@ -125,7 +125,7 @@ def test_editing_a_package_that_a_card_depends_on_is_noticed(bench, tmp_path, mo
     (package / "__init__.py").write_text("")
     (package / "nets.py").write_text(MODEL_FILE)
     monkeypatch.syspath_prepend(package.parent)
-    assert "wherever it is run: their_lab." in bench.register("mine", "--arch", arch).stderr
+    assert "wherever it is run: their_lab" in bench.register("mine", "--arch", arch).stderr
     bench.quick("mine", "--images 50")
     (package / "__init__.py").write_text("changed = True")
     assert work(bench.quick("mine", "--images 50")) == (2, 0)
@@ -163,13 +163,14 @@ def test_a_damaged_check_is_done_again(bench):
 def test_newer_formats_are_refused(bench, monkeypatch):
     bench.register()
     with monkeypatch.context() as patch:
-        patch.setattr(outcomes, "OUTCOMES_FORMAT", 2)
+        patch.setattr(outcomes, "OUTCOMES_FORMAT", 3)
+        patch.setattr(outcomes, "PLAIN_FORMAT", 3)
         bench.quick("mine", "--images 50")
     assert "upgrade rnae-bench" in bench.error("leaderboard")
     assert "upgrade rnae-bench" in bench.error(RUN, "mine --images 50")
     edit("results/runs/latest.json", '{\n "format": 2', '{\n "format": 3, "novelty": 1')
     assert "upgrade rnae-bench" in bench.error("leaderboard")
-    edit("models/mine.toml", "format = 1", "format = 2")
+    edit("models/mine.toml", "format = 2", "format = 3")
     assert "upgrade rnae-bench" in bench.error("models")
 
 

@@ -16,6 +16,7 @@ from benchmark.messages.errors import BenchError
 from benchmark.report.output import Output
 
 run = as_frame(results.run)
+curve = as_frame(results.curve)
 transfer = as_frame(results.transfer)
 leaderboard = as_frame(results.leaderboard)
 compare = as_frame(results.compare, raises_failures=True)
@@ -28,6 +29,7 @@ __all__ = [
     "Output",
     "add_dataset",
     "compare",
+    "curve",
     "figures",
     "leaderboard",
     "load",

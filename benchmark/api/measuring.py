@@ -1,20 +1,29 @@
 """The commands that run models. Each imports what it needs, so that the others start at once."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace as with_fields
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from benchmark.api.types import Models, Names, Place
+from benchmark.messages.console import say
 from benchmark.messages.errors import BenchError
 from benchmark.report.output import Output
 from benchmark.workspace.layers import Workspace
+
+if TYPE_CHECKING:
+    from benchmark.running.request import Request
+
+type Levels = str | Sequence[str | float] | None
 
 
 def run(
     models: Models = "all",
     *,
     dataset: Place = None,
-    protocol: str | Path = "standard",
+    protocol: str | Path | Mapping[str, Any] = "standard",
+    levels: Levels = None,
+    only: Names | None = None,
     images: int | None = None,
     data: Place = None,
     device: str | None = None,
@@ -39,6 +48,7 @@ def run(
     """Measure and rank models by name, a module, or a dict of named modules.
 
     `normalize`, `mean`, `std`, `output` and `force` are those of `register`, and apply to modules.
+    `protocol` may be a dict shaped like the TOML file, in which a `method` may be a callable.
     A model that fails has no rank, and the cause in its `notes`.
     """
     from benchmark.leaderboard.board import make_boards
@@ -53,6 +63,9 @@ def run(
         models=models if isinstance(models, Sequence) else (),
         dataset=dataset,
         protocol=protocol,
+        levels=levels,
+        only=only,
+        dry_run=dry_run,
         images=images,
         data=data,
         device=device,
@@ -66,19 +79,83 @@ def run(
         workers=workers,
         scheduler=scheduler,
     )
-    if not isinstance(models, Sequence):
-        from benchmark.running.modules import with_modules
-        from benchmark.zoo.cards import Normalization
-
-        normalization = Normalization.from_options(normalize, mean, std)
-        request = with_modules(request, models, normalization, output, force=force)
-    elif normalize or mean or std or output:
-        raise BenchError("A named model takes its normalisation and output from its card.")
+    request = _with_models(request, models, normalize, mean, std, output, force)
     if dry_run:
+        if levels is not None and not request.named_levels:
+            say("This is the work at the protocol's levels: only a real run finds others.")
         return work_output(describe_work(make_plans(request)))
     done = execute_run(request)
     boards = boards_output(make_boards(request.workspace, done), details=details)
     return with_fields(boards, failures=done.failures)
+
+
+def curve(
+    models: Models,
+    *,
+    norm: str = "Linf",
+    points: int | None = None,
+    levels: Levels = None,
+    dataset: Place = None,
+    images: int | None = None,
+    out: Place = None,
+    per_image: bool = False,
+    data: Place = None,
+    device: str | None = None,
+    seed: int = 0,
+    name: str | None = None,
+    replace: bool = False,
+    fresh: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    normalize: str | None = None,
+    mean: Sequence[float] | None = None,
+    std: Sequence[float] | None = None,
+    output: str | None = None,
+    force: bool = False,
+    workspace: Place = None,
+) -> Output:
+    """Accuracy against ε: a row per model and level, with a 95% band from `low` to `high`.
+
+    With `per_image`, a row per model and image instead, with the smallest level that breaks it.
+    `out` is a file for the plot. Modules are taken as by `run`.
+    """
+    from benchmark.leaderboard.board import make_boards
+    from benchmark.leaderboard.curves import breaking_levels
+    from benchmark.report.curves import (
+        breaking_levels_output,
+        curve_output,
+        plot_path,
+        write_curve_plot,
+    )
+    from benchmark.running.curves import execute_curve
+    from benchmark.running.request import Request
+
+    request = Request(
+        workspace=Workspace(workspace),
+        models=models if isinstance(models, Sequence) else (),
+        levels=levels,
+        dataset=dataset,
+        images=images,
+        data=data,
+        device=device,
+        seed=seed,
+        name=name,
+        replace=replace,
+        fresh=fresh,
+        workers=workers,
+        scheduler=scheduler,
+    )
+    request = _with_models(request, models, normalize, mean, std, output, force)
+    plot = plot_path(out) if out else None
+    done = execute_curve(request, norm, points)
+    (board,) = make_boards(request.workspace, done)
+    if plot:
+        write_curve_plot(board, plot)
+    if per_image:
+        result = breaking_levels_output(board, breaking_levels(request.workspace, board))
+    else:
+        result = curve_output(board)
+    return with_fields(result, failures=done.failures)
 
 
 def transfer(
@@ -121,3 +198,23 @@ def transfer(
     done = execute_transfer(request, eps)
     matrix = transfer_matrix(make_boards(request.workspace, done)[0])
     return with_fields(transfer_output(matrix), failures=done.failures)
+
+
+def _with_models(
+    request: Request,
+    models: Models,
+    normalize: str | None,
+    mean: Sequence[float] | None,
+    std: Sequence[float] | None,
+    output: str | None,
+    force: bool,
+) -> Request:
+    if isinstance(models, Sequence):
+        if normalize or mean or std or output:
+            raise BenchError("A named model takes its normalisation and output from its card.")
+        return request
+    from benchmark.running.modules import with_modules
+    from benchmark.zoo.cards import Normalization
+
+    normalization = Normalization.from_options(normalize, mean, std)
+    return with_modules(request, models, normalization, output, force=force)

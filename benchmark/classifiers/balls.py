@@ -1,14 +1,20 @@
 """The geometry of each norm's ball, and the torchattacks class that takes steps in it."""
 
+from typing import Any
+
 import torch
 import torchattacks
-from torch import Tensor
+from torch import Tensor, nn
 
 PIXELS = (1, 2, 3)
+type Radius = float | Tensor  # one for all rows, or [row, 1, 1, 1]
 
 
 class LinfBall:
-    attack = torchattacks.PGD
+    @staticmethod
+    def attack(model: nn.Module, eps: Radius, steps: int) -> Any:
+        """From the clean images. The model sets `alpha` before each step."""
+        return torchattacks.PGD(model, eps, 0, steps, False)
 
     @staticmethod
     def direction(gradient: Tensor, iterates: Tensor) -> Tensor:
@@ -20,7 +26,7 @@ class LinfBall:
         return change.abs()
 
     @staticmethod
-    def edge(change: Tensor, eps: float) -> Tensor:
+    def edge(change: Tensor, eps: Radius) -> Tensor:
         return change.sign() * eps
 
     @staticmethod
@@ -34,7 +40,11 @@ class LinfBall:
 
 
 class L2Ball:
-    attack = torchattacks.PGDL2
+    @staticmethod
+    def attack(model: nn.Module, eps: Radius, steps: int) -> Any:
+        return torchattacks.PGDL2(
+            model, eps.flatten() if isinstance(eps, Tensor) else eps, 0, steps, False
+        )
 
     @staticmethod
     def direction(gradient: Tensor, iterates: Tensor) -> Tensor:
@@ -47,7 +57,7 @@ class L2Ball:
         return torch.linalg.vector_norm(change, dim=PIXELS, keepdim=True)
 
     @staticmethod
-    def edge(change: Tensor, eps: float) -> Tensor:
+    def edge(change: Tensor, eps: Radius) -> Tensor:
         return change * (eps / L2Ball.step_length(change).clamp_min(1e-30))
 
     @staticmethod

@@ -13,8 +13,12 @@ def run(
     models: o.Models,
     dataset: o.OnlyDataset = None,
     protocol: Annotated[
-        str, Option(help="standard, paper, strong, robustbench or a TOML file.")
+        str, Option(help="standard, paper, strong, robustbench, corruptions or a TOML file.")
     ] = "standard",
+    levels: Annotated[
+        str | None, Option(help="For the ranking threat: a list such as 4/255,8/255, or auto.")
+    ] = None,
+    only: Annotated[str | None, Option(help="Only these threats, as THREAT,THREAT.")] = None,
     images: o.Images = None,
     data: o.Data = None,
     device: o.Devices = None,
@@ -39,6 +43,8 @@ def run(
         models,
         dataset=dataset,
         protocol=protocol,
+        levels=levels,
+        only=only,
         images=images,
         data=data,
         device=device,
@@ -53,6 +59,53 @@ def run(
         scheduler=scheduler,
         dry_run=dry_run,
         details=details,
+        workspace=workspace,
+    )
+    o.show(result, form)
+
+
+def curve(
+    models: o.Models,
+    norm: Annotated[str, Option(help="Linf or L2.")] = "Linf",
+    points: Annotated[
+        int | None, Option(help="How many even steps, over a range that is found. Default: 10.")
+    ] = None,
+    levels: Annotated[str | None, Option(help="Your own points, such as 1/255,2/255.")] = None,
+    dataset: o.OnlyDataset = None,
+    images: Annotated[int, Option(help="The first N test images.")] = 1000,
+    out: Annotated[Path | None, Option(help="Write the plot to this .png, .svg or .pdf.")] = None,
+    per_image: Annotated[
+        bool, Option("--per-image", help="List each image's smallest breaking level.")
+    ] = False,
+    data: o.Data = None,
+    device: o.Devices = None,
+    seed: o.Seed = 0,
+    name: o.RunName = None,
+    replace: o.Replace = False,
+    fresh: o.Fresh = False,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
+    form: o.FormatOption = o.Format.table,
+    workspace: o.WorkspaceOption = None,
+) -> None:
+    """Show each model's accuracy against ε."""
+    result = api.results.curve(
+        models,
+        norm=norm,
+        points=points,
+        levels=levels,
+        dataset=dataset,
+        images=images,
+        out=out,
+        per_image=per_image,
+        data=data,
+        device=device,
+        seed=seed,
+        name=name,
+        replace=replace,
+        fresh=fresh,
+        workers=workers,
+        scheduler=scheduler,
         workspace=workspace,
     )
     o.show(result, form)
@@ -124,4 +177,4 @@ def train(
     )
 
 
-COMMANDS = (run, transfer, train)
+COMMANDS = (run, curve, transfer, train)

@@ -4,6 +4,7 @@ import http.client
 import shutil
 import tempfile
 import urllib.request
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,54 @@ from benchmark.messages.console import say
 from benchmark.messages.errors import BenchError
 
 SILENCE_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Download:
+    name: str
+    folder: str  # that the archive unpacks to
+    filename: str
+    url: str
+    md5: str
+    size: str
+
+    @property
+    def in_cache(self) -> Path:
+        return _cache() / self.folder
+
+    def unpacked(self, archive: Path | None) -> Path:
+        """Unpack into the cache, downloading if need be. Only a whole copy gets the final name."""
+        from filelock import FileLock
+        from torchvision.datasets.utils import check_md5, extract_archive
+
+        cache = _cache()
+        cache.mkdir(parents=True, exist_ok=True)
+        with FileLock(cache / ".lock"), tempfile.TemporaryDirectory(dir=cache) as scratch:
+            if not self.in_cache.exists():
+                origin = archive or self.url
+                archive = archive or self._download(Path(scratch) / self.filename)
+                if not check_md5(archive, self.md5):
+                    raise BenchError(
+                        f"{origin} did not give a whole {self.filename}: its MD5 sum differs. "
+                        "Download it again, and pass it with --data."
+                    )
+                extract_archive(archive, scratch)
+                (Path(scratch) / self.folder).rename(self.in_cache)
+        return self.in_cache
+
+    def _download(self, target: Path) -> Path:
+        say(f"Downloading {self.name} (about {self.size}), once.")
+        try:
+            # Not torchvision's downloader, which waits for ever on a silent server.
+            reply = urllib.request.urlopen(self.url, timeout=SILENCE_SECONDS)
+            with reply, target.open("wb") as file:
+                shutil.copyfileobj(reply, file)
+        except (OSError, http.client.HTTPException) as error:
+            raise BenchError(
+                f"Cannot download {self.name} from {self.url}: {error}. Pass --data (or set "
+                f"BENCH_DATA) with the folder that holds {self.folder}."
+            ) from None
+        return target
 
 
 def open_cifar(class_name: str, data: Path | None, train: bool) -> ArrayImages:
@@ -59,37 +108,5 @@ def _find_batches(source: Any, data: Path | None) -> Path:
 
 
 def _cached(source: Any, archive: Path | None) -> Path:
-    """Unpack into the cache, downloading if need be. Only a whole copy gets the final name."""
-    from filelock import FileLock
-    from torchvision.datasets.utils import check_md5, extract_archive
-
-    cache = _cache()
-    cache.mkdir(parents=True, exist_ok=True)
-    folder = cache / source.base_folder
-    with FileLock(cache / ".lock"), tempfile.TemporaryDirectory(dir=cache) as scratch:
-        if not folder.exists():
-            origin = archive or source.url
-            archive = archive or _download(source, Path(scratch) / source.filename)
-            if not check_md5(archive, source.tgz_md5):
-                raise BenchError(
-                    f"{origin} did not give a whole {source.filename}: its MD5 sum differs. "
-                    "Download it again, and pass it with --data."
-                )
-            extract_archive(archive, scratch)
-            (Path(scratch) / source.base_folder).rename(folder)
-    return folder
-
-
-def _download(source: Any, target: Path) -> Path:
-    say(f"Downloading {source.__name__} (about 170 MB), once.")
-    try:
-        # Not torchvision's downloader, which waits for ever on a silent server.
-        reply = urllib.request.urlopen(source.url, timeout=SILENCE_SECONDS)
-        with reply, target.open("wb") as file:
-            shutil.copyfileobj(reply, file)
-    except (OSError, http.client.HTTPException) as error:
-        raise BenchError(
-            f"Cannot download {source.__name__} from {source.url}: {error}. Pass --data (or set "
-            f"BENCH_DATA) with the folder that holds {source.base_folder}."
-        ) from None
-    return target
+    names = (source.__name__, source.base_folder, source.filename)
+    return Download(*names, source.url, source.tgz_md5, "170 MB").unpacked(archive)

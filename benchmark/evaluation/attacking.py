@@ -1,34 +1,59 @@
 """Running an attack threat on a block of images: level by level, on the survivors only."""
 
-import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
-from typing import cast
+from itertools import product
 
 import torch
 from torch import Tensor
 
-from benchmark.evaluation.attack_state import TOLERANCE, AttackState
-from benchmark.evaluation.margin.schedule import attack_margins
+from benchmark.evaluation.attack_state import AttackState
+from benchmark.evaluation.margin.curve import CurveSearch
+from benchmark.evaluation.pools import attack_pairs
 from benchmark.evaluation.prepared_model import PreparedModel
 from benchmark.hardware.determinism import seeded
 from benchmark.messages.errors import BenchError
-from benchmark.speed.attack_threads import OnStep, in_attack_threads
-from benchmark.speed.live_rows import LiveRows
-from benchmark.speed.patience import FEWEST_STEPS, PILOT_IMAGES, Patience
-from benchmark.threats.attacks import FOLLOW_GRADIENT, make_attack
-from benchmark.threats.methods import LIBRARY_PREFIX, MARGIN
+from benchmark.threats.methods import CURVE, MARGIN
 from benchmark.threats.threat import Stage, Threat
 from benchmark.workspace.hashing import seed_from
 
-# torchattacks' DeepFool stalls a rounding error short of the boundary on most images, which would
-# pass for robustness at any level. So a user's library attack is also tried a little further on.
-OVERSHOOT = 1.02
 FEWEST_TO_REFUSE = 5  # examples of a library attack, when all of them lie outside the ball
 
 # (level's index, images, repeats, examples)
 type OnFooled = Callable[[int, Tensor, Tensor, Tensor], None]
+
+
+class Aim:
+    """A targeted attack's classes, and which images it has yet to bring there."""
+
+    def __init__(self, targets: Tensor, labels: Tensor, there: Tensor, threat: Threat) -> None:
+        """`there` marks the clean images that the model already takes for their target."""
+        self.targets, self.exempt = targets, targets == labels
+        self.open = _in_every_cell(~there & ~self.exempt, threat)
+
+    @property
+    def hit(self) -> Tensor:
+        return (~self.open).float().masked_fill(self.exempt[:, None, None], torch.nan)
+
+
+class BallCount:
+    """How many examples of each attack that is not ours lie inside the ball, and outside."""
+
+    def __init__(self) -> None:
+        self.inside, self.outside = Counter[str](), Counter[str]()
+
+    def add(self, stage: Stage, state: AttackState) -> None:
+        self.inside[stage.method] += state.inside
+        self.outside[stage.method] += state.outside
+
+    def require_some_inside(self) -> None:
+        for method, count in self.outside.items():
+            if count >= FEWEST_TO_REFUSE and not self.inside[method]:
+                raise BenchError(
+                    f"All {count} examples of {method} lie outside the ball at these levels, so it "
+                    "says nothing about robustness there. Use an attack that keeps to ε and "
+                    f"[0, 1], such as {MARGIN}, or the norm and levels that this one works in."
+                )
 
 
 def survivors(
@@ -41,106 +66,65 @@ def survivors(
     seed: int,
     sources: Mapping[str, PreparedModel] | None = None,
     on_fooled: OnFooled | None = None,
+    aim: Aim | None = None,
 ) -> Tensor:
     """[image, level, repeat]: right when clean, and not fooled at this level or a lower one."""
-    alive = clean[:, None].repeat(1, threat.repeats)
-    by_level, inside, outside = [], Counter[str](), Counter[str]()
-    for level, eps in enumerate(threat.values):
-        for index, stage in enumerate(threat.stages):
+    if threat.stages[0].method == CURVE:
+        return _along_curve(prepared, threat, pixels, labels, clean, seed, on_fooled)
+    correct, count = _in_every_cell(clean, threat), BallCount()
+    open_cells, targets = (aim.open, aim.targets) if aim else (correct, None)
+    # A restart goes through every level again, so that it cannot change what the ones before find.
+    for restart, level in product(range(most_runs(threat)), range(len(threat.levels))):
+        for stage, stage_seed in stages_of(threat, seed, level, restart):
             source = sources[stage.source] if sources and stage.source else None
             # Image by image, from one stream: the first images draw the same starts in any block.
-            pairs, stage_seed = alive.nonzero(), seed_from(seed, level, index)
+            pairs, eps = open_cells[:, level].nonzero(), threat.values[level]
             with seeded(stage_seed, prepared.device):
                 for pool, state in attack_pairs(
-                    prepared, stage, pixels, labels, pairs, eps, stage_seed, source
+                    prepared, stage, pixels, labels, pairs, eps, stage_seed, source, targets
                 ):
+                    images, repeats = pool[state.misclassified].unbind(1)
+                    correct[images, level:, repeats] = False
                     images, repeats = pool[state.fooled].unbind(1)
-                    alive[images, repeats] = False
-                    inside[stage.method] += state.inside
-                    outside[stage.method] += state.outside
+                    open_cells[images, level:, repeats] = False
+                    count.add(stage, state)
                     if on_fooled:
                         on_fooled(level, images, repeats, state.examples[state.fooled])
-        by_level.append(alive.clone())
-    for method, count in outside.items():
-        if count >= FEWEST_TO_REFUSE and not inside[method]:
-            raise BenchError(
-                f"All {count} examples of {method} lie outside the ball at these levels, so it "
-                "says nothing about robustness there. Use an attack that keeps to ε, such as "
-                f"{MARGIN}, or the norm and levels that this one works in."
-            )
-    return torch.stack(by_level, 1)
+    count.require_some_inside()
+    return correct
 
 
-def attack_pairs(
+def most_runs(threat: Threat) -> int:
+    return max(stage.restarts or 1 for stage in threat.stages)
+
+
+def stages_of(threat: Threat, seed: int, level: int, restart: int) -> Iterator[tuple[Stage, int]]:
+    """Those that take part in this restart, each with its seed."""
+    for index, stage in enumerate(threat.stages):
+        if restart < (stage.restarts or 1):
+            yield stage, seed_from(seed, level, index, *([restart] if restart else []))
+
+
+def _in_every_cell(by_image: Tensor, threat: Threat) -> Tensor:
+    return by_image[:, None, None].repeat(1, len(threat.levels), threat.repeats)
+
+
+def _along_curve(
     prepared: PreparedModel,
-    stage: Stage,
+    threat: Threat,
     pixels: Tensor,
     labels: Tensor,
-    pairs: Tensor,
-    eps: float,
+    clean: Tensor,
     seed: int,
-    source: PreparedModel | None,
-) -> Iterator[tuple[Tensor, AttackState]]:
-    """Cut the (image, repeat) pairs into pools, and attack each."""
-    if not len(pairs):
-        return
-    threads = (source or prepared).searcher.attack_threads if stage.method in FOLLOW_GRADIENT else 1
-    patience = None
-
-    def attack(pool: Tensor, on_step: OnStep) -> tuple[Tensor, AttackState]:
-        state = AttackState(prepared, pixels[pool[:, 0]], labels[pool[:, 0]], eps, stage.scale)
-        attack_pool(stage, state, seed_from(seed, pool[0].tolist()), source, on_step, patience)
-        return pool, state
-
-    if not source and _pays_to_give_up(prepared, stage, len(pairs)):
-        patience = Patience(coarse=prepared.searcher.is_coarse)
-        yield attack(pairs[:PILOT_IMAGES], lambda: None)
-        patience.end_pilot()
-        pairs = pairs[PILOT_IMAGES:]
-    if stage.method == MARGIN:  # it shares its steps out over a whole block, on any device
-        pools = pairs.split(len(pixels))
-    else:
-        pools = pairs.tensor_split(prepared.pools_for(len(pairs), threads))
-    yield from in_attack_threads(attack, pools, threads)
-
-
-def _pays_to_give_up(prepared: PreparedModel, stage: Stage, rows: int) -> bool:
-    long_pgd = stage.method in FOLLOW_GRADIENT and stage.settings.get("steps", 1) >= FEWEST_STEPS
-    return (
-        long_pgd and prepared.batching.smallest <= PILOT_IMAGES < rows - prepared.batching.smallest
-    )
-
-
-def attack_pool(
-    stage: Stage,
-    state: AttackState,
-    seed: int,
-    source: PreparedModel | None,
-    on_step: OnStep,
-    patience: Patience | None,
-) -> None:
-    """Attack every row, and leave the result in `state`. `source` stands in under transfer."""
-    if stage.method == MARGIN:
-        attack_margins(state, seed)
-        return
-    prepared, pixels, labels = state.prepared, state.pixels, state.labels
-    maker = source or prepared
-    build = partial(make_attack, stage, eps=state.eps, classes=prepared.classes)
-    if stage.method in FOLLOW_GRADIENT:
-        live = LiveRows(maker.searcher, state, on_step, patience, blind=source is not None)
-        # torchattacks puts its model in a reference cycle, which would keep the whole pool alive.
-        live.run(build(cast(LiveRows, weakref.proxy(live)), seed=seed))
-        return
-
-    def run(rows: slice) -> Tensor:
-        attack = build(maker.searcher.precise.model, seed=seed_from(seed, rows.start))
-        return attack(pixels[rows], labels[rows]).detach()
-
-    last = torch.cat(maker.batching.map(len(labels), run))
-    state.judge(state.standing(), last)
-    if stage.method.startswith(LIBRARY_PREFIX):
-        changed = ((last - pixels).flatten(1).abs().amax(1) > TOLERANCE).nonzero()[:, 0]
-        state.inside = int(state.are_valid(changed, last[changed]).sum())
-        state.outside = len(changed) - state.inside
-        rows = state.standing()
-        state.judge(rows, torch.lerp(pixels[rows], last[rows], OVERSHOOT).clamp_(0, 1))
+    on_fooled: OnFooled | None,
+) -> Tensor:
+    correct, images = _in_every_cell(clean, threat), clean.nonzero()[:, 0]
+    for repeat in range(threat.repeats if len(images) else 0):
+        search = CurveSearch(prepared, pixels[images], labels[images], threat.values, threat.scale)
+        search.run(seed_from(seed, repeat))
+        for level in range(len(threat.levels)):
+            fallen = images[here := search.broken == level]
+            correct[fallen, level:, repeat] = False
+            if on_fooled:
+                on_fooled(level, fallen, torch.full_like(fallen, repeat), search.examples[here])
+    return correct

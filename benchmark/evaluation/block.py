@@ -17,6 +17,9 @@ class Block:
     start: int
     pixels: Pixels = field(repr=False)
     labels: NDArray[np.int64] = field(repr=False)
+    # A threat's targets, or its stored images as [level, image, row, column, channel].
+    targets: NDArray[np.int64] | None = field(default=None, repr=False)
+    corrupted: NDArray[np.uint8] | None = field(default=None, repr=False)
 
     def on(self, device: Device) -> tuple[Tensor, Tensor]:
         place = device.torch_device

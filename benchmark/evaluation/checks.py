@@ -5,19 +5,20 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
+from benchmark.classifiers.averaging import LEAST_AGREEMENT, differ
 from benchmark.classifiers.gradients import EVERY_RIVAL, input_gradient_and_margin
 from benchmark.evaluation.attack_state import AttackState
-from benchmark.evaluation.attacking import attack_pairs
 from benchmark.evaluation.cross_check import fooled_by_art
 from benchmark.evaluation.finite_differences import Slopes
 from benchmark.evaluation.margin.search import Descent, MarginSearch
+from benchmark.evaluation.pools import attack_pairs
 from benchmark.evaluation.prepared_model import PreparedModel
+from benchmark.evaluation.randomised import shares_under_attack
 from benchmark.evaluation.results import Checks, CrossCheck, Finding
-from benchmark.threats.threat import Stage
+from benchmark.threats.threat import Stage, Threat
 
 MOST_MISSED = 0.015  # of the sample: fooled by ART only, without a gradient, or left when unbounded
 CLEAR_MARGIN = 0.03  # of the sample: fooled by the independent attacks only
-MOST_VARIATION = 1e-3  # of the logits' spread; rounding moves them a hundred times less
 FAIR_SHARE = (0.2, 0.7)  # of the images that are right when clean
 SLOPE_IMAGES, MOST_FALSE = 40, 2
 
@@ -32,16 +33,20 @@ def run_checks(
     prepared: PreparedModel, pixels: Tensor, labels: Tensor, baselines: Sequence[PreparedModel]
 ) -> Checks:
     sample = len(labels)
-    if unstable := _instability(prepared, pixels):
+    steady = prepared.frozen() if prepared.draws else prepared
+    if unstable := _instability(steady, pixels):
         return Checks(images=sample, findings=(unstable,))
-    right = prepared.correct(pixels, labels)
+    right = steady.correct(pixels, labels)
     pixels, labels = pixels[right], labels[right]
     if not len(labels):
         return Checks(images=sample)
-    if dead := _dead_gradients(prepared, pixels, labels, sample):
+    if dead := _dead_gradients(steady, pixels, labels, sample):
         return Checks(images=sample, findings=(dead,))
 
-    eps = _informative_level(prepared, pixels, labels)
+    eps = _informative_level(steady, pixels, labels)
+    if prepared.draws:
+        found = _masking_by_draws(prepared, (pixels, labels), eps, baselines, sample)
+        return Checks(images=sample, findings=tuple(found))
     robust = _standing(prepared, PGD, pixels, labels, eps)
     missed = fooled_by_art(prepared, PGD, *robust, eps) if len(robust[1]) else 0
     cross_check = CrossCheck(level=_label(eps), robust=len(robust[1]), fooled_by_art=missed)
@@ -61,15 +66,10 @@ def _instability(prepared: PreparedModel, pixels: Tensor) -> Finding | None:
         first, again = prepared.logits(pixels), prepared.logits(pixels)
         # Other neighbours, but the same batch size, so that the same kernels run.
         beside_others = prepared.logits(torch.cat([pixels[:half], pixels[half:] / 2]))
-    first, again, beside_others = (
-        part[:half].nan_to_num(neginf=0) for part in (first, again, beside_others)
-    )
-    limit = MOST_VARIATION * (first.amax(1) - first.amin(1)).median()
-    if (again - first).abs().max() > limit:
-        return Finding(
-            check="random", reason="the model's outputs change between calls on the same images"
-        )
-    if (beside_others - first).abs().max() > limit:
+    if differ(first[:half], again[:half]):
+        reason = "the model's outputs change between calls on the same images, even when seeded"
+        return Finding(check="random", reason=reason)
+    if differ(first[:half], beside_others[:half]):
         return Finding(check="batch", reason="an image's outputs change with the rest of its batch")
     return None
 
@@ -127,11 +127,48 @@ def _masking(
         rest = _standing(prepared, TRANSFER, *rest, eps, baseline)
     rest = _standing(prepared, SQUARE, *rest, eps)
     if (beaten := len(robust[1]) - len(rest[1])) > max(2, CLEAR_MARGIN * sample):
+        yield _independent(beaten, sample, eps)
+
+
+def _masking_by_draws(
+    prepared: PreparedModel,
+    right: tuple[Tensor, Tensor],
+    eps: float,
+    baselines: Sequence[PreparedModel],
+    sample: int,
+) -> Iterator[Finding]:
+    """The same checks on a randomised model, with accuracies that are means over its draws."""
+    if prepared.agreement < LEAST_AGREEMENT:
         reason = (
-            f"attacks that do not use the model's gradient fool {beaten} of {sample} images "
-            f"that PGD does not, at {_label(eps)}"
+            f"the model's gradient is still mostly noise when averaged over {prepared.draws} draws"
         )
-        yield Finding(check="independent", reason=reason)
+        yield Finding(check="gradient", reason=reason)
+        return
+
+    def shares(stage: Stage, level: float, source: PreparedModel = prepared) -> Tensor:
+        threat = Threat.model_construct(levels=(str(level),), stages=(stage,))
+        found, _ = shares_under_attack(
+            prepared, threat, *right, seed=0, fresh_seed=1, sources={"baseline": source}
+        )
+        return found.flatten()
+
+    if (left := int((shares(UNBOUNDED, 1.0) > 0.5).sum())) > MOST_MISSED * sample:
+        reason = f"PGD with no limit on the change fails on {left} of {sample} images"
+        yield Finding(check="unbounded", reason=reason)
+    if false := _false_gradients(prepared.frozen(), right, eps):
+        yield false
+    if baselines:
+        transferred = torch.stack([shares(TRANSFER, eps, each) for each in baselines]).amin(0)
+        if (beaten := int((shares(PGD, eps) - transferred > 0.5).sum())) > CLEAR_MARGIN * sample:
+            yield _independent(beaten, sample, eps)
+
+
+def _independent(beaten: int, sample: int, eps: float) -> Finding:
+    reason = (
+        f"attacks that do not use the model's gradient fool {beaten} of {sample} images "
+        f"that PGD does not, at {_label(eps)}"
+    )
+    return Finding(check="independent", reason=reason)
 
 
 def _false_gradients(

@@ -14,6 +14,9 @@ METHOD_VERSION = 1
 CHECKS_VERSION = 2
 SAMPLE_IMAGES = 200
 YARDSTICK_IMAGES = 100
+FRESH_DRAWS = 32  # of a randomised model, that its accuracy is the mean of
+# What checks said of every randomised model, before those that can be seeded were measured.
+_ANY_RANDOMNESS = "the model's outputs change between calls on the same images"
 
 
 @dataclass(frozen=True)
@@ -57,14 +60,21 @@ class Checks(Record):
     fast_copy: bool = True  # false once ART has caught the fast copy out
     tapped: bool = False  # whether attacks read the logits from inside the model
     baselines: tuple[str, ...] = ()  # the identities of those that examples were transferred from
+    draws: int | None = None  # of a randomised model, that each gradient is the mean of
     cross_check: CrossCheck | None = None
     findings: tuple[Finding, ...] = ()
     provenance: dict[str, Any] = {}
 
-    def vouch_for(self, provenance: dict[str, Any]) -> bool:
-        """Whether a stored attack was run in a way that these checks allow."""
+    @property
+    def is_outdated(self) -> bool:
+        return any(finding.reason == _ANY_RANDOMNESS for finding in self.findings)
+
+    def vouch_for(self, provenance: dict[str, Any], *, attack: bool = True) -> bool:
+        """Whether a stored unit was measured in a way that these checks allow."""
+        if bool(self.draws) != bool(provenance.get("draws")):
+            return False
         fast_copy_ok = self.fast_copy or not provenance["fast_copy"]
-        return fast_copy_ok and (not self.tapped or provenance.get("tapped", False))
+        return not attack or (fast_copy_ok and (not self.tapped or provenance.get("tapped", False)))
 
 
 class Yardstick(Record):

@@ -3,18 +3,21 @@
 import contextlib
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 from benchmark.datasets.catalog import Dataset, find_dataset
+from benchmark.datasets.corrupted import has_corrupted_set
 from benchmark.evaluation.results import YARDSTICK_IMAGES, Checks, Yardstick
 from benchmark.messages.errors import BenchError, look_up
+from benchmark.running.binding import corruptions_in, open_corrupted, threats_for, with_file_hashes
 from benchmark.running.request import Request
 from benchmark.store.checks import checks_folder, find_check, yardstick_folder
 from benchmark.store.outcomes import find_stored, outcome_key
 from benchmark.store.runs import TRANSFER
-from benchmark.threats.methods import MARGIN
-from benchmark.threats.protocol import built_in_threats, split_rank_by
+from benchmark.threats.methods import CURVE, MARGIN
+from benchmark.threats.protocol import built_in_threats, is_built_in, split_rank_by
 from benchmark.threats.threat import Threat
 from benchmark.workspace.selection import select
 from benchmark.zoo.catalog import Zoo, read_zoo
@@ -46,13 +49,25 @@ class ModelPlan:
 
 
 class DatasetPlan:
-    def __init__(self, request: Request, dataset: Dataset, chosen: list[str], zoo: Zoo) -> None:
-        self.request, self.dataset = request, dataset
+    def __init__(
+        self,
+        request: Request,
+        dataset: Dataset,
+        chosen: list[str],
+        zoo: Zoo,
+        threats: dict[str, Threat] | None = None,
+    ) -> None:
+        """`threats` stand in for those of the request's protocol."""
+        self.request, self.dataset, self.chosen = request, dataset, chosen
         self.zoo = {name: model for name, model in zoo.items() if dataset.suits(model.card.dataset)}
         protocol_name, protocol = request.named_protocol
-        self._is_transfer = protocol_name == TRANSFER
-        self.threats = protocol.for_dataset(dataset.family)
-        self.images = min(request.images or protocol.images or dataset.size, dataset.size)
+        self.has_baselines = protocol_name not in (TRANSFER, CURVE)
+        self.is_sample = threats is not None
+        own = threats or threats_for(request, dataset)  # bad levels must not wait for a download
+        self.corrupted = None if threats else open_corrupted(request, dataset)
+        self.threats = {name: with_file_hashes(each, self.corrupted) for name, each in own.items()}
+        size = self.corrupted.size if self.corrupted else dataset.size
+        self.images = min(request.images or protocol.images or size, size)
         # Of a board with several datasets, --baseline changes only the one that it fits.
         self._baseline = request.baseline if request.baseline in self.zoo else None
         self.models: dict[str, ModelPlan] = {}
@@ -61,7 +76,14 @@ class DatasetPlan:
             self.models[name] = self._plan(self.zoo[name], request.fresh, examples)
         for plan in list(self.models.values()):
             self._add_baselines(plan)
-        self._add_stored_peers()
+        self.asked_for = list(self.models)  # with their baselines, and without stored peers
+        if protocol_name != CURVE and not self.is_sample:
+            self._add_stored_peers()
+
+    def varied(self, threats: dict[str, Threat] | None = None, **changes: Any) -> DatasetPlan:
+        """The plan for the same models, with these changes to the request."""
+        request = replace(self.request, **changes)
+        return DatasetPlan(request, self.dataset, self.chosen, self.zoo, threats)
 
     @cached_property
     def blocks(self) -> list[range]:
@@ -94,8 +116,12 @@ class DatasetPlan:
             plan.files[threat] = self._stored(plan, threat, blocks)
 
     def _stored(self, plan: ModelPlan, threat: str, blocks: list[range]) -> dict[int, str]:
-        checks = plan.checks if self.threats[threat].is_attack else None
-        usable = checks.vouch_for if checks else lambda provenance: True
+        checks, attack = plan.checks, self.threats[threat].is_attack
+
+        def usable(provenance: dict[str, Any]) -> bool:
+            vouched = not checks or checks.vouch_for(provenance, attack=attack)
+            return vouched and "unhashed" not in provenance
+
         return find_stored(self.request.workspace, plan.keys[threat], blocks, usable)
 
     def _add_baselines(self, plan: ModelPlan) -> None:
@@ -134,9 +160,9 @@ class DatasetPlan:
     def _find_checks(self, plan: ModelPlan, fresh: bool) -> None:
         model, workspace = plan.model, self.request.workspace
         # The card's baseline always takes part, so that no --baseline hides what it shows. Shipped
-        # models keep their shipped checks, and a transfer matrix has no baseline to speak of.
+        # models keep their shipped checks, and a matrix or curve has no baseline to speak of.
         names = {model.card.baseline}
-        if not model.shipped and not self._is_transfer:
+        if not model.shipped and self.has_baselines:
             names.add(plan.baseline)
         for name in sorted(names & self.zoo.keys()):
             with contextlib.suppress(BenchError):  # a broken one is reported under its own name
@@ -145,7 +171,8 @@ class DatasetPlan:
         plan.yardsticks = dict.fromkeys(self._users_attacks)
         if not fresh:
             folder = checks_folder(model.identity, self.dataset.sha256, plan.checked_against)
-            plan.checks = find_check(workspace, folder, Checks)
+            checks = find_check(workspace, folder, Checks)
+            plan.checks = None if checks and checks.is_outdated else checks
             for threat in plan.yardsticks:
                 folder = self.yardstick_folder(plan, threat)
                 plan.yardsticks[threat] = find_check(workspace, folder, Yardstick)
@@ -153,12 +180,14 @@ class DatasetPlan:
     @cached_property
     def _users_attacks(self) -> list[str]:
         """The threats of unknown strength, which are held against `pgd-margin`."""
+        if not self.has_baselines or is_built_in(self.request.protocol):
+            return []
         return [
             name
             for name, threat in self.threats.items()
             if threat.is_attack
-            and not self._is_transfer
-            and all(stage.method != MARGIN for stage in threat.stages)
+            and threat.target is None
+            and all(stage.method not in (MARGIN, CURVE) for stage in threat.stages)
             and threat.key not in built_in_threats(self.dataset.family)
         ]
 
@@ -177,6 +206,9 @@ def make_plans(request: Request) -> list[DatasetPlan]:
     if request.baseline:
         look_up("baseline", request.baseline, zoo)
     names = [request.dataset] if request.dataset else sorted({zoo[n].card.dataset for n in chosen})
+    if corruptions_in(request):  # a pattern such as `all` leaves out the datasets that have none
+        able = [n for n in names if has_corrupted_set(find_dataset(n, workspace, request.data))]
+        names = able or names
     plans = []
     for name in names:
         dataset = find_dataset(name, workspace, request.data)

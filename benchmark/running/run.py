@@ -4,8 +4,10 @@ import datetime
 
 from benchmark.messages.console import say
 from benchmark.messages.errors import BenchError
+from benchmark.running.auto_levels import SettleLevels, settle_levels
 from benchmark.running.plan import DatasetPlan, ModelPlan, make_plans
-from benchmark.running.request import Request
+from benchmark.running.request import AUTO, Request, listed
+from benchmark.running.runner import Runner
 from benchmark.running.weak_attacks import weak_attack
 from benchmark.store.runs import (
     LATEST,
@@ -19,19 +21,20 @@ from benchmark.store.runs import (
 )
 
 
-def execute_run(request: Request) -> Run:
+def execute_run(request: Request, settle: SettleLevels = settle_levels) -> Run:
     """A model that fails is recorded in the run with its error; the others go on."""
     earlier = existing_run(request.workspace, request.name) if request.name else None
-    plans = make_plans(request)
-    busy = [plan for plan in plans if any(map(plan.has_work, plan.models.values()))]
     kept = None if request.replace else earlier
-    if kept and (
-        any(plan.pending(model) for plan in busy for model in plan.models.values())
-        or manifest(request, plans).outcomes_and_ranking() != kept.outcomes_and_ranking()
-    ):
-        raise BenchError(name_taken(kept.name))
-    if busy:
-        _measure(request, busy)
+    plans = make_plans(request)
+    with Runner(request, plans, name_taken(kept.name) if kept else None) as runner:
+        runner.plans = plans = [settle(plan, runner) for plan in plans]
+        if kept and (
+            any(plan.pending(model) for plan in plans for model in plan.models.values())
+            or manifest(request, plans).outcomes_and_ranking() != kept.outcomes_and_ranking()
+        ):
+            raise BenchError(name_taken(kept.name))
+        for plan in plans:
+            runner.finish(plan)
     run = manifest(request, plans)
     if all(entry.error for section in run.sections for entry in section.entries):
         raise BenchError("\n".join(run.failures))
@@ -43,36 +46,27 @@ def execute_run(request: Request) -> Run:
     return save_run(request.workspace, run, request.name, replace=request.replace)
 
 
-def _measure(request: Request, plans: list[DatasetPlan]) -> None:
-    # Imported here so that a run with nothing to measure never loads torch.
-    from benchmark.running.executors import open_executor
-    from benchmark.running.measuring import Measurement
-    from benchmark.running.saved_examples import require_no_other_examples
-    from benchmark.threats.attacks import require_available
-
-    for plan in plans:  # what would stop the run stops it before any work
-        plan.dataset.images.pixels(0, 1)
-        if request.save_examples:
-            require_no_other_examples(plan)
-        for threat in plan.threats.values():
-            for stage in threat.stages:
-                require_available(stage)
-    request.workspace.require_writable()
-    with open_executor(request) as executor:
-        for plan in plans:
-            Measurement(plan, executor).run()
-
-
 def manifest(request: Request, plans: list[DatasetPlan]) -> Run:
-    protocol_name, protocol = request.named_protocol
     return Run(
         name=request.name or LATEST,
         created=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
-        protocol=protocol_name,
-        rank_by=request.rank_by or protocol.ranking,
+        protocol=request.named_protocol[0],
+        rank_by=request.ranking,
         seed=request.seed,
+        options=_options(request, plans),
         sections=tuple(map(_section, plans)),
     )
+
+
+def _options(request: Request, plans: list[DatasetPlan]) -> dict[str, str]:
+    """Those that it takes to repeat the run. Found levels are named, if all datasets share them."""
+    levels = {",".join(plan.request.named_levels) for plan in plans}
+    options = {
+        "--levels": levels.pop() if len(levels) == 1 else request.levels and AUTO,
+        "--only": request.only and ",".join(listed(request.only)),
+        "--baseline": plans[0].has_baselines and request.baseline,
+    }
+    return {option: str(value) for option, value in options.items() if value}
 
 
 def _section(plan: DatasetPlan) -> Section:

@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from benchmark.datasets.catalog import find_dataset
+from benchmark.datasets.catalog import Dataset, find_dataset
 from benchmark.messages.errors import BenchError
 from benchmark.running.request import Request
 from benchmark.running.run import execute_run
@@ -14,15 +14,20 @@ from benchmark.zoo.catalog import read_zoo
 MOST_MODELS = 40  # the work grows with the square
 
 
-def execute_transfer(request: Request, eps: str | None) -> Run:
-    """By default at the top `pgd` level. The run is named `transfer`, and is never `latest`."""
-    zoo = read_zoo(request.workspace)
+def on_one_dataset(request: Request) -> tuple[Dataset, list[str]]:
+    """The one dataset of the request, and the models that it names for it."""
+    zoo = read_zoo(request.workspace) | {model.name: model for model in request.in_memory}
     names = select("model", request.models, zoo)
     datasets = sorted({zoo[name].card.dataset for name in names})
     if not request.dataset and len(datasets) > 1:
         raise BenchError(f"These models are for {' and '.join(datasets)}. Choose with --dataset.")
     dataset = find_dataset(request.dataset or datasets[0], request.workspace, request.data)
-    names = [name for name in names if dataset.suits(zoo[name].card.dataset)]
+    return dataset, [name for name in names if dataset.suits(zoo[name].card.dataset)]
+
+
+def execute_transfer(request: Request, eps: str | None) -> Run:
+    """By default at the top `pgd` level. The run is named `transfer`, and is never `latest`."""
+    dataset, names = on_one_dataset(request)
     if not 2 <= len(names) <= MOST_MODELS:
         raise BenchError(
             f"Transfer takes 2 to {MOST_MODELS} {dataset.name} models, not {len(names)}."

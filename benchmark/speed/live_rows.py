@@ -48,6 +48,7 @@ def step_to(points: Tensor, attack: Any, iterates: Tensor, ball: Ball) -> Tensor
 class Judge(Protocol):
     pixels: Tensor
     labels: Tensor
+    targets: Tensor | None
     fooled: Tensor
     eps: float
     ball: Ball
@@ -119,13 +120,17 @@ class LiveRows(nn.Module):
 
         def search(part: slice) -> Tensor:
             batch = self.searcher.batching.rounded_up(live[part])
+            targets = self.state.targets
             slopes, margins = copy.gradient_and_margins(
                 iterates.index_select(0, batch),
-                self.state.labels[self.rows[batch]],
+                (self.state.labels if targets is None else targets)[self.rows[batch]],
                 torch.full_like(batch, EVERY_RIVAL),
             )
+            nearest = margins[: part.stop - part.start].amin(1)
+            if targets is not None:  # raise the target's lead, until it has one
+                slopes, nearest = -slopes, -nearest
             self.gradient.index_copy_(0, batch, slopes.nan_to_num_(0, 1, -1))
-            return margins[: part.stop - part.start].amin(1)
+            return nearest
 
         return torch.cat(self.searcher.batching.map(len(live), search) or [iterates.new_empty(0)])
 

@@ -19,7 +19,9 @@ from benchmark.workspace.files import write_atomically
 from benchmark.workspace.hashing import bytes_sha256, fingerprint
 from benchmark.workspace.layers import Workspace
 
-OUTCOMES_FORMAT = 1
+OUTCOMES_FORMAT = 2
+PLAIN_FORMAT = 1  # of a file with no hits and no shares of draws, which older releases can read
+HIT = "hit "  # starts the name of a column that says whether the target was reached
 FILE_NAME = r"^(\d+)-(\d+)-(\d{8}T\d{12})-([0-9a-f]{16})\.parquet$"  # start-stop-time-hash
 
 
@@ -62,10 +64,14 @@ def write_outcomes(
         "label": outcomes.labels.astype(np.int32),
         "clean": outcomes.clean,
     }
-    for level, repeat in np.ndindex(levels, repeats):
-        suffix = f" #{repeat + 1}" if repeats > 1 else ""
-        columns[threat.levels[level] + suffix] = outcomes.correct[:, level, repeat]
-    header = {"format": OUTCOMES_FORMAT, "key": key, "start": start, "repeats": repeats}
+    tables = {"": outcomes.correct} | ({} if outcomes.hit is None else {HIT: outcomes.hit})
+    for prefix, cells in tables.items():
+        for level, repeat in np.ndindex(levels, repeats):
+            suffix = f" #{repeat + 1}" if repeats > 1 else ""
+            columns[prefix + threat.levels[level] + suffix] = cells[:, level, repeat]
+    is_plain = all(cells.dtype == bool for cells in tables.values())
+    header = {"format": PLAIN_FORMAT if is_plain else OUTCOMES_FORMAT, "key": key}
+    header |= {"start": start, "repeats": repeats}
     header |= {"about": about, "threat": threat.plain(), "provenance": outcomes.provenance}
     sink = pa.BufferOutputStream()
     pq.write_table(
@@ -102,17 +108,23 @@ def read_outcomes(workspace: Workspace, key: str, name: str) -> Outcomes:
         raise Damaged(f"The stored outcome {path} is damaged: it was moved or renamed.")
     _, labels, clean, *cells = (column.to_numpy() for column in table.columns)
     correct = np.stack(cells, 1).reshape(len(table), -1, header["repeats"])
-    return Outcomes(labels.astype(np.int64), clean, correct, header["provenance"])
+    hit = None
+    if table.column_names[-1].startswith(HIT):
+        correct, hit = np.split(correct, 2, 1)
+        correct = correct.astype(clean.dtype)
+    return Outcomes(labels.astype(np.int64), clean, correct, header["provenance"], hit=hit)
 
 
 def read_series(workspace: Workspace, key: str, names: Sequence[str], images: int) -> Outcomes:
     """A run's blocks, joined and cut to its number of images."""
     blocks = [read_outcomes(workspace, key, name) for name in names]
+    hits = [block.hit for block in blocks if block.hit is not None]
     joined = Outcomes(
         np.concatenate([block.labels for block in blocks]),
         np.concatenate([block.clean for block in blocks]),
         np.concatenate([block.correct for block in blocks]),
         blocks[0].provenance,
+        hit=np.concatenate(hits) if hits else None,
     )
     if len(joined.labels) < images:
         raise Damaged(f"The run lists outcomes for {len(joined.labels)} of its {images} images.")

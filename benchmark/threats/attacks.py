@@ -8,9 +8,15 @@ import torchattacks
 from torch import Tensor, nn
 
 from benchmark.messages.errors import BenchError, import_extra
-from benchmark.threats.library_attacks import library_attack, library_class
+from benchmark.threats.library_attacks import (
+    aimed,
+    library_attack,
+    library_class,
+    require_targeted_mode,
+)
 from benchmark.threats.methods import LIBRARY_PREFIX
-from benchmark.threats.threat import Stage
+from benchmark.threats.own_functions import opened
+from benchmark.threats.threat import Stage, Threat
 
 type Attack = Callable[[Tensor, Tensor], Tensor]  # (pixels, labels) -> perturbed pixels
 
@@ -26,6 +32,8 @@ class Call:
     seed: int
     classes: int
     settings: dict[str, Any]
+    targets: Tensor | None
+    randomised: bool  # whether the model is
 
 
 def _pgd(kind: type, call: Call) -> Any:
@@ -49,7 +57,9 @@ def _best_of_apgd(call: Call) -> Attack:
 
 def _square(call: Call) -> Any:
     norm, queries = call.settings["norm"], call.settings["queries"]
-    return torchattacks.Square(call.model, norm, call.eps, queries, seed=call.seed)
+    return aimed(
+        torchattacks.Square(call.model, norm, call.eps, queries, seed=call.seed), call.targets
+    )
 
 
 def _autoattack(call: Call) -> Attack:
@@ -59,7 +69,12 @@ def _autoattack(call: Call) -> Attack:
         raise BenchError("Standard AutoAttack needs at least 4 classes. Use --protocol strong.")
     device = next(call.model.parameters()).device
     attack = library.AutoAttack(
-        call.model, eps=call.eps, norm=call.settings["norm"], seed=call.seed, device=device
+        call.model,
+        eps=call.eps,
+        norm=call.settings["norm"],
+        seed=call.seed,
+        device=device,
+        version="rand" if call.randomised else "standard",
     )
     for targeted in (attack.apgd_targeted, attack.fab):
         targeted.n_target_classes = min(targeted.n_target_classes, call.classes - 1)
@@ -71,24 +86,40 @@ _BUILDERS: dict[str, Callable[[Call], Attack]] = {
     "transfer": lambda call: _pgd(torchattacks.PGD, call),
     "pgd-l2": lambda call: _pgd(torchattacks.PGDL2, call),
     "fgsm": lambda call: torchattacks.FGSM(call.model, call.eps),
-    "apgd": _apgd,
+    "apgd": lambda call: _best_of_apgd(call) if call.randomised else _apgd(call),
     "transfer-apgd": _best_of_apgd,
     "square": _square,
     "autoattack": _autoattack,
 }
 
 
-def make_attack(stage: Stage, model: nn.Module, eps: float, *, seed: int, classes: int) -> Attack:
+def make_attack(
+    stage: Stage,
+    model: nn.Module,
+    eps: float,
+    *,
+    seed: int,
+    classes: int,
+    targets: Tensor | None = None,
+    randomised: bool = False,
+) -> Attack:
     """`model` must be in eval mode, or torchattacks leaves all of it in training mode."""
     seed %= 2**32
     if stage.method in _BUILDERS:
-        return _BUILDERS[stage.method](Call(model, eps, seed, classes, stage.settings))
-    return library_attack(stage, model, eps, seed=seed, classes=classes)
+        call = Call(model, eps, seed, classes, stage.settings, targets, randomised)
+        return _BUILDERS[stage.method](call)
+    return library_attack(stage, model, eps, seed=seed, classes=classes, targets=targets)
 
 
-def require_available(stage: Stage) -> None:
+def require_available(threat: Threat) -> None:
     """Refuse before any work what would otherwise fail for every model."""
-    if stage.method == "autoattack":
-        import_extra("pyautoattack", "autoattack")
-    elif stage.method.startswith(LIBRARY_PREFIX):
-        library_class(stage)
+    for stage in threat.stages:
+        if stage.is_own:
+            with opened(stage, targeted=threat.target is not None):
+                pass
+        elif stage.method == "autoattack":
+            import_extra("pyautoattack", "autoattack")
+        elif stage.method.startswith(LIBRARY_PREFIX):
+            library_class(stage)
+            if threat.target is not None:
+                require_targeted_mode(stage)

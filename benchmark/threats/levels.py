@@ -4,6 +4,10 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+# Levels tell models apart no more at these accuracies.
+FLOOR = 0.02  # above zero under attack, above chance under noise
+CEILING = 0.01  # below clean accuracy
+
 
 def level_value(level: object) -> float:
     """8/255, "0.03" or 0.03 as a number."""
@@ -29,9 +33,10 @@ class Scale:
     low: float  # the smallest level allowed
     high: float  # levels stay below this
     likely: Callable[[float], str] | None = None  # what a level out of range probably meant
+    whole: bool = False
 
     def allows(self, value: float) -> bool:
-        return self.low <= value < self.high
+        return self.low <= value < self.high and (not self.whole or value % 1 == 0)
 
     def check(self, level: object) -> None:
         if not self.allows(value := level_value(level)):
@@ -46,3 +51,5 @@ SIGMA = Scale("σ on the 0-255 scale, from 1 to 255", 1, 255.001, lambda value: 
 AMOUNT = Scale("a share of the values, below 1", 0, 1, lambda value: f"{value / 100:g}")
 RELATIVE = Scale("σ as a share of each value, below 2", 0, 2, lambda value: f"{value / 100:g}")
 RADIUS = Scale("σ in pixels, below 100", 0, 100)
+ANY = Scale("any number above 0", 0, math.inf)
+SEVERITY = Scale("a severity: 1, 2, 3, 4 or 5", 1, 6, whole=True)

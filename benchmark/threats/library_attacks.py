@@ -27,8 +27,25 @@ class _PositiveLogits(nn.Module):
         return logits - logits.detach().amin(1, keepdim=True) + 1
 
 
+def aimed(attack: Any, targets: Tensor | None) -> Callable[[Tensor, Tensor], Tensor]:
+    """In the library's targeted mode, if there are targets."""
+    if targets is None:
+        return attack
+    attack.set_mode_targeted_by_label(quiet=True)
+    return lambda pixels, labels: attack(pixels, targets)
+
+
+def require_targeted_mode(stage: Stage) -> None:
+    try:
+        modes = library_class(stage)(nn.Linear(1, 1)).supported_mode
+    except TypeError:  # it has arguments with no default, and will speak for itself
+        return
+    if "targeted" not in modes:
+        raise BenchError(f"{stage.method} has no targeted mode. Remove `target`, or use pgd.")
+
+
 def library_attack(
-    stage: Stage, model: nn.Module, eps: float, *, seed: int, classes: int
+    stage: Stage, model: nn.Module, eps: float, *, seed: int, classes: int, targets: Tensor | None
 ) -> Callable[[Tensor, Tensor], Tensor]:
     kind = library_class(stage)
     offered = {"eps": eps, "max_epsilon": eps, "seed": seed, "n_classes": classes} | stage.settings
@@ -37,7 +54,7 @@ def library_attack(
 
     def attack(pixels: Tensor, labels: Tensor) -> Tensor:
         try:
-            return kind(seen, **settings)(pixels, labels)
+            return aimed(kind(seen, **settings), targets)(pixels, labels)
         except Exception as error:
             if line_in_model(error) or is_out_of_memory(error):
                 raise

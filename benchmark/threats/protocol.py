@@ -7,7 +7,8 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from benchmark.messages.errors import BenchError, suggestion
+from benchmark.messages.errors import BenchError, look_up, suggestion
+from benchmark.threats.methods import CALLABLE_PREFIX, is_own
 from benchmark.threats.threat import Stage, Threat
 from benchmark.workspace.records import Name, Record
 
@@ -44,13 +45,27 @@ class Protocol(Record):
     def ranking(self) -> str:
         return self.rank_by or next(iter(self.threats))
 
+    def only(self, names: Iterable[str]) -> Protocol:
+        """If the ranking threat is left out, the first of these takes its place."""
+        kept = {name: look_up("threat", name, self.threats) for name in names}
+        ranked = self.ranking.partition(":")[0] in (*kept, MEAN)
+        threats = {name: table for name, table in self.threats.items() if name in kept}
+        rank_by = self.ranking if ranked else next(iter(kept))
+        return self.model_copy(update={"threats": threats, "rank_by": rank_by})
+
     def for_dataset(self, dataset: str) -> dict[str, Threat]:
         return {name: _threat(name, table, dataset) for name, table in self.threats.items()}
 
 
-def read_protocol(name: str | Path) -> tuple[str, Protocol]:
+def read_protocol(name: str | Path | Mapping[str, Any]) -> tuple[str, Protocol]:
     """The protocol and the name that boards show: a file keeps its suffix, to differ from ours."""
+    if isinstance(name, Mapping):
+        return "custom", Protocol.checked(name)
     return Path(name).name, Protocol.built_in_or_file(name, PROTOCOLS)
+
+
+def is_built_in(name: object) -> bool:
+    return name in [path.stem for path in PROTOCOLS.glob("*.toml")]
 
 
 @cache
@@ -78,16 +93,23 @@ def _levels_for(table: Mapping[str, Any]) -> Mapping[str, Any]:
 
 def _threat(name: str, table: Mapping[str, Any], dataset: str) -> Threat:
     rest = {key: value for key, value in table.items() if key != "levels_for"}
-    slip = next((word for word in _LEVEL_WORDS if word in rest), None)
+    # A user's function may well have a setting called sigma.
+    free = "levels" in rest and _is_own(rest.get("method"))
+    slip = next((word for word in _LEVEL_WORDS if word in rest and not free), None)
     levels = _levels_for(table).get(dataset, rest.pop("levels", None))
     fields = {"levels": rest.pop(slip) if slip else levels, "repeats": rest.pop("repeats", 1)}
+    fields["target"], restarts = rest.pop("target", None), None
     if "worst_of" in rest:
-        stages = rest.pop("worst_of")
+        stages, restarts = rest.pop("worst_of"), rest.pop("restarts", None)
         if rest or not isinstance(stages, list):
             raise ValueError("worst_of is a list of methods, each with its own settings inside")
     else:
         stages = [{"method": name} | rest]
     fields["stages"] = [_stage(stage) for stage in stages]
+    if restarts is not None:
+        random = [stage for stage in fields["stages"] if Stage.checked(stage).can_restart]
+        for stage in random or fields["stages"]:  # if there is none, the first says so
+            stage.setdefault("restarts", restarts)
     if fields["levels"] is None:
         Stage.checked(fields["stages"][0] if stages else {})  # a misspelt key says more
         raise ValueError("levels: this key is missing; add it")
@@ -99,4 +121,16 @@ def _threat(name: str, table: Mapping[str, Any], dataset: str) -> Threat:
 
 def _stage(written: Any) -> dict[str, Any]:
     settings = dict(written) if isinstance(written, Mapping) else {"method": written}
-    return {"method": settings.pop("method", None), "settings": settings}
+    if "target" in settings:
+        raise ValueError("target belongs beside worst_of, since all its attacks share it")
+    fields = {key: settings.pop(key) for key in ("method", "restarts") if key in settings}
+    if _is_own(method := fields.get("method")):
+        fields["kind"] = settings.pop("kind", None)
+    if callable(method):
+        name = getattr(getattr(method, "func", method), "__name__", type(method).__name__)
+        fields |= {"method": CALLABLE_PREFIX + name, "function": method}
+    return {"method": None, **fields, "settings": settings}
+
+
+def _is_own(method: object) -> bool:
+    return callable(method) or (isinstance(method, str) and is_own(method))

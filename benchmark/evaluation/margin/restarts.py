@@ -48,8 +48,9 @@ ROUNDING = 0.15  # smaller margins cannot be told apart in bfloat16
 
 
 class Restarts:
-    def __init__(self, search: MarginSearch) -> None:
-        self.search = search
+    def __init__(self, search: MarginSearch, *, lean: bool = False) -> None:
+        """If `lean`, the first round is a sample of the near pairs, and there is no sweep."""
+        self.search, self.lean = search, lean
         self.steps_left = MOST_STEPS * len(search.state.standing())
         self.gains: dict[Restart, Tensor] = {}  # of each kind's last round, the latest last
         self.overcome = 0.0
@@ -63,6 +64,8 @@ class Restarts:
         left = self.search.left(pairs)
         near = int((left < FIRST_SHARE * (clean[*pairs.T] - left)).sum())
         pairs = pairs[: max(FEWEST_FIRST, near)]
+        if self.lean:
+            pairs = pairs[:: max(1, len(pairs) // FEWEST_FIRST)]
         rows = pairs[:, 0].unique()
         before = self.search.lowest[rows].amin(1)
         self._run(PLAIN, pairs)
@@ -85,7 +88,8 @@ class Restarts:
         chance = 1 - torch.searchsorted(WIDENING * gains, left, right=True) / len(gains)
         chosen = (chance >= LEAST_CHANCE) & (chance.sum() >= LEAST_EXPECTED)
         if kind is PLAIN:
-            chosen = (chosen | (left < SWEEP * self.overcome)) & ~self.swept[*pairs.T]
+            reach = 0 if self.lean else SWEEP * self.overcome
+            chosen = (chosen | (left < reach)) & ~self.swept[*pairs.T]
         return pairs[chosen]
 
     def _run(self, kind: Restart, pairs: Tensor) -> None:

@@ -3,6 +3,7 @@
 import math
 import weakref
 from dataclasses import dataclass
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -53,7 +54,7 @@ class MarginSearch:
         grid = [min(side, patches or side) for side in size]
         draws = clean.new_empty(images, channels + 1, *grid).uniform_(generator=self._generator)
         draws = nn.functional.interpolate(draws, size)
-        anew = clean + self.ball.edge(draws[:, 1:] - 0.5, self.state.eps)
+        anew = clean + self.ball.edge(draws[:, 1:] - 0.5, self.state.eps_of(rows))
         return anew.clamp_(0, 1).where(draws[:, :1] < share, self.best[rows])
 
     def descend(
@@ -95,14 +96,14 @@ class _Steering(nn.Module):
         super().__init__()
         self.search, self.descent, self.rows, self.rivals = search, descent, rows, rivals
         self.anchor, self.training = search.searcher.original.anchor, False
-        self.on_step, self.step = on_step, 0
+        self.on_step, self.step, self.eps = on_step, 0, search.state.eps_of(rows)
 
     def run(self, starts: Tensor | None) -> Tensor:
         state, self.starts = self.search.state, starts
         clean, steps = state.pixels[self.rows], self.descent.steps + (starts is not None)
         self.direction, self.first = torch.zeros_like(clean), self.search.lowest[self.rows]
         # torchattacks puts its model in a reference cycle, which would keep the whole pool alive.
-        self.attack = self.search.ball.attack(weakref.proxy(self), state.eps, 0, steps, False)
+        self.attack = self.search.ball.attack(cast(nn.Module, weakref.proxy(self)), self.eps, steps)
         self.look(self.attack(clean, torch.zeros_like(self.rows)), gradient=False)
         return self.first
 
@@ -112,7 +113,7 @@ class _Steering(nn.Module):
             starts, self.starts = self.starts, None
             return step_to(starts, self.attack, iterates, self.search.ball)
         self.look(iterates.detach(), gradient=True)
-        self.attack.alpha = self.size * self.descent.first_step * self.attack.eps
+        self.attack.alpha = self.size * self.descent.first_step * self.eps
         self.step += 1
         return KnownGradient.apply(iterates, self.direction, 2)
 
