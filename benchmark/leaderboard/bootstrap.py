@@ -13,6 +13,7 @@ FEWEST_IMAGES = 30  # below this a percentile interval is far too narrow
 RISK = 0.05  # the chance that an interval misses; once corrected, that any on its board does
 POWER = 0.8
 _COUNTS_AT_ONCE = 2_000_000
+_EXACT_IN_FLOAT32 = 2**24
 
 
 def resampled_sums(values: NDArray[np.float64]) -> Draws:
@@ -22,12 +23,14 @@ def resampled_sums(values: NDArray[np.float64]) -> Draws:
     rng = np.random.default_rng(0)
     resamples = RESAMPLES if images >= FEWEST_IMAGES else 0
     at_once = max(1, _COUNTS_AT_ONCE // images)
-    counts = np.empty((min(at_once, resamples), images))
+    is_exact = (values == values.round()).all() and abs(values).max() * images < _EXACT_IN_FLOAT32
+    columns = values.astype(np.float32 if is_exact else np.float64)  # float32 is twice as fast
+    counts = np.empty((min(at_once, resamples), images), columns.dtype)
     for done in range(0, resamples, at_once):
         rows = counts[: resamples - done]
         for row in rows:
             row[:] = np.bincount(rng.integers(images, size=images), minlength=images)
-        sums.append(values @ rows.T)
+        sums.append(columns @ rows.T)
     return np.concatenate(sums, 1)
 
 

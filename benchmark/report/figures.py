@@ -172,7 +172,7 @@ def training_plot(board: Board) -> Figure:
         curves.append(_curve(axes, epochs, robust, **look | {"linestyle": "-"}))
     curves += [Line2D([], [], color=GRID, linestyle=dashes) for dashes in (":", "-")]
     axes.set(title=f"{board.ranking[0]} over training", xlabel="epoch", ylim=(0, 100))
-    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
     _legend(figure, curves, labels, columns)
     return figure
 
