@@ -91,7 +91,7 @@ def test_mce_on_robustbenchs_cells(cifar):
         "dataset == 'cifar10' and threat == 'corruptions'"
     )
     totals = entries.set_index("model").loc[names, ["clean", "best_known"]] / 100
-    threats = dict.fromkeys(cells.columns.unique(0), threat(method="blur", levels=[1, 2, 3, 4, 5]))
+    threats = dict.fromkeys(cells.columns.unique(0), threat(method="fog", levels=[1, 2, 3, 4, 5]))
     models = [
         (
             entry(name, "Standard"),

@@ -15,12 +15,12 @@ from benchmark.leaderboard.rates import Errors, Key, section_errors
 from benchmark.leaderboard.rows import Row, Scorer
 from benchmark.messages.errors import look_up
 from benchmark.store.runs import Entry, Run, Section
+from benchmark.threats.methods import CURVE
 from benchmark.threats.protocol import MEAN, split_rank_by
 from benchmark.workspace.layers import Workspace
 from benchmark.workspace.selection import select
 
 CORRUPTIONS = "corruptions"  # the protocol whose mean NAE and RNAE are called mCE and relative mCE
-CURVE = "curve"  # the protocol of `bench curve`
 _STANDARD_CORRUPTIONS = 15
 
 

@@ -17,7 +17,7 @@ STUDY_DOI = "10.57237/j.se.2023.01.005"
 def board_notes(scorer: Scorer, lineup: Lineup, *, advise_levels: bool) -> list[str]:
     notes = list(_saturation_notes(scorer, lineup)) if advise_levels else []
     entries = scorer.section.entries
-    if randomised := [entry.name for entry in entries if getattr(entry.checks, "draws", None)]:
+    if randomised := [entry.name for entry in entries if entry.checks and entry.checks.draws]:
         notes.append(
             f"Randomised: {', '.join(randomised)}. Accuracy is a mean over fresh random draws, "
             "which the attack did not see."

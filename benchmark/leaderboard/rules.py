@@ -10,6 +10,9 @@ from benchmark.threats.threat import Threat
 
 type Score = Mapping[str, Any]  # one model under one threat: rnae, nae, their bounds, mean accuracy
 
+SEED_IT = "Draw its noise from torch's own generator, or turn that off in eval mode."
+FREEZE_IT = "Turn off batch statistics in eval mode."
+
 
 def side(low: float, high: float, neutral: float) -> str:
     """For a measure where lower is better. A missing interval is unsure."""
@@ -56,10 +59,8 @@ def check_notes(entry: Entry, ranking: Threat, dataset: str) -> list[str]:
     reasons = "; ".join(finding.reason for finding in found)
     again = f"`bench run --models {entry.name} --dataset {dataset}"
     if found[0].check in ("random", "batch"):
-        return [
-            f"Unranked: {reasons}. Turn off noise, dropout and batch statistics in eval mode, "
-            f"then measure it with {again}`."
-        ]
+        fix = SEED_IT if found[0].check == "random" else FREEZE_IT
+        return [f"Unranked: {reasons}. {fix} Then measure it with {again}`."]
     if not is_masked(entry):
         return [f"Unranked: {reasons}. The two should agree, so please report this as a bug."]
     if is_sound(entry, ranking) and ranking.is_attack:

@@ -3,10 +3,8 @@
 import numpy as np
 
 from benchmark.leaderboard.rates import Errors
+from benchmark.threats.levels import CEILING, FLOOR
 from benchmark.threats.threat import Threat
-
-FLOOR = 0.02  # above zero under attack, above chance under noise
-CEILING = 0.01  # below clean accuracy
 
 
 def saturation_note(

@@ -86,11 +86,10 @@ def _matches(board: Board, norm: str, eps: str) -> Iterator[tuple[str, str, bool
             yield MEAN, "accuracy", True
         return
     for name, threat in board.section.threats.items():
-        untargeted = all(stage.settings.get("target") is None for stage in threat.stages)
         methods = {s.method for s in threat.stages if s.settings.get("norm") == norm}
         for level, value in zip(threat.levels, threat.values, strict=True):
             at_eps = math.isclose(value, level_value(eps), rel_tol=1e-3)
-            if at_eps and untargeted and methods.intersection(_STRONG):
+            if at_eps and threat.target is None and methods.intersection(_STRONG):
                 yield name, level, "autoattack" in methods
 
 

@@ -70,9 +70,11 @@ def make_gallery(board: Board, workspace: Workspace, data: str | Path | None) ->
 
 
 def _shown(threat: Threat) -> Threat | None:
-    """The top level of the threat's first method; none for transfer, which needs another model."""
+    """The top level of the threat's first method, unless that needs more than the model."""
     stage: Stage = threat.stages[0]
-    return None if stage.source else Threat(levels=threat.levels[-1:], stages=(stage,))
+    if stage.source or not stage.is_self_contained:
+        return None
+    return Threat(levels=threat.levels[-1:], stages=(stage,), target=threat.target)
 
 
 def _class_names(dataset: Dataset) -> dict[int, str]:

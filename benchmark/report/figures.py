@@ -147,7 +147,7 @@ def level_plot(board: Board, threat: str) -> Figure:
         ticks, [f"{tick * 255:.4g}/255" if in_255ths and tick else f"{tick:g}" for tick in ticks]
     )
     more = f" ({len(shown)} of {len(names)} shown)" if names[MOST_CURVES:] else ""
-    axes.set(title=threat + more, xlabel=level_name(board, measured), ylim=(0, 100))
+    axes.set(title=threat + more, xlabel=level_name(measured), ylim=(0, 100))
     _legend(figure, curves, shown, columns)
     return figure
 

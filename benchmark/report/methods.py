@@ -14,7 +14,7 @@ from benchmark.report.latex import escaped
 from benchmark.report.output import Output
 from benchmark.report.provenance import shareable
 from benchmark.report.tables import Table, counted
-from benchmark.threats.methods import LIBRARY_PREFIX, MARGIN
+from benchmark.threats.methods import CURVE, LIBRARY_PREFIX, MARGIN
 from benchmark.threats.threat import Stage
 
 type Piece = str | tuple[str]  # text, or the key of a reference
@@ -25,6 +25,7 @@ _ATTACKS = {
     "pgd": ("PGD", _PGD),
     "pgd-l2": ("PGD", _PGD),
     MARGIN: ("margin-loss PGD", _PGD),
+    CURVE: ("margin-loss PGD", _PGD),
     "transfer": ("transferred PGD", _PGD),
     "fgsm": ("FGSM", "goodfellow2015explaining"),
     "apgd": ("APGD", _CROCE),
@@ -38,6 +39,7 @@ _NOISES = {
     "speckle": "speckle noise",
     "blur": "Gaussian blur",
 }
+_UNSAID = ("norm", "sha256")  # the levels name the one, and the other is of a file
 _DATASETS = {"cifar10": "CIFAR-10", "cifar100": "CIFAR-100"}
 
 
@@ -91,7 +93,7 @@ def _paragraph(board: Board) -> Iterator[Piece]:
 def _threats(board: Board) -> Iterator[Piece]:
     threats = board.section.threats
     if board.run.protocol == CORRUPTIONS:
-        levels = wording.levels_phrase(board, next(iter(threats.values())))
+        levels = wording.levels_phrase(next(iter(threats.values())))
         yield f"{counted(len(threats), 'common corruption')} ({levels})"
         yield ("hendrycks2019benchmarking",)
         return
@@ -101,7 +103,7 @@ def _threats(board: Board) -> Iterator[Piece]:
         for number, stage in enumerate(threat.stages):
             yield ", " * bool(number)
             yield from _stage(stage)
-        yield f" at {wording.levels_phrase(board, threat)}"
+        yield f" at {wording.levels_phrase(threat)}"
         yield f", averaged over {threat.repeats} repeats" * (threat.repeats > 1)
 
 
@@ -112,7 +114,7 @@ def _stage(stage: Stage) -> Iterator[Piece]:
     yield shareable(name)
     if key:
         yield (key,)
-    settings = {key: value for key, value in stage.settings.items() if key != "norm"}
+    settings = {key: value for key, value in stage.settings.items() if key not in _UNSAID}
     words = []
     if "reach" in settings and "steps" in settings:
         steps = settings.pop("steps")
@@ -121,6 +123,7 @@ def _stage(stage: Stage) -> Iterator[Piece]:
         words.append("a random start")
         del settings["random_start"]
     words += [shareable(f"{key} = {value}") for key, value in settings.items()]
+    words += [f"the worst of {stage.restarts} runs"] if stage.restarts else []
     yield f" ({', '.join(words)})" * bool(words)
 
 

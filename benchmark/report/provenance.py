@@ -5,20 +5,20 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmark.leaderboard import rules
-from benchmark.leaderboard.board import CURVE, Board
+from benchmark.leaderboard.board import Board
 from benchmark.report.tables import Table
 from benchmark.report.wording import levels_phrase
 from benchmark.store.outcomes import OutcomeFile, read_outcomes
 from benchmark.store.runs import FOLDERS, TRANSFER
+from benchmark.threats.methods import CURVE
 from benchmark.threats.threat import Stage
 from benchmark.workspace.layers import Workspace
 
 _MASKING = "Attacks that follow the gradient miss examples. Measure with --protocol strong."
-_UNSTABLE = "Turn off noise, dropout and batch statistics in eval mode, and measure again."
 # check: (what a failure means, what to do)
 _CHECKS = {
-    "random": ("the model answers differently each time", _UNSTABLE),
-    "batch": ("an answer depends on the other images in its batch", _UNSTABLE),
+    "random": ("the model's randomness cannot be seeded", rules.SEED_IT),
+    "batch": ("an answer depends on the other images in its batch", rules.FREEZE_IT),
     "gradient": ("the gradient is zero or missing", _MASKING),
     "slopes": ("the gradient disagrees with how the output really changes", _MASKING),
     "unbounded": ("the attack fails even with no limit on the change", _MASKING),
@@ -43,6 +43,9 @@ def repeat_command(board: Board) -> str | None:
         options |= {"--protocol": run.protocol, "--rank-by": run.rank_by}
     elif command == TRANSFER:
         options["--eps"] = next(iter(section.threats.values())).levels[0]
+    else:
+        curve = section.threats[CURVE]
+        options |= {"--norm": curve.stages[0].settings["norm"], "--levels": ",".join(curve.levels)}
     options |= {"--images": str(section.images), "--seed": str(run.seed)} | run.options
     words = [shareable(word) for pair in options.items() for word in pair if word]
     return shlex.join(["bench", command, *words])
@@ -75,7 +78,7 @@ def checks_table(board: Board) -> Table | None:
 def provenance_tables(workspace: Workspace, board: Board) -> Iterator[Table]:
     section = board.section
     threats = [
-        [name, levels_phrase(board, t), str(t.repeats), "; ".join(map(stage_phrase, t.stages))]
+        [name, levels_phrase(t), str(t.repeats), "; ".join(map(stage_phrase, t.stages))]
         for name, t in section.threats.items()
     ]
     notes = [
@@ -123,5 +126,7 @@ def setups(workspace: Workspace, board: Board) -> list[str]:
 
 
 def stage_phrase(stage: Stage) -> str:
-    settings = (f"{key} = {value}" for key, value in stage.settings.items())
+    extra = {"restarts": stage.restarts, "code": stage.code and stage.code[:16]}
+    given = stage.settings | {key: value for key, value in extra.items() if value}
+    settings = (f"{key} = {value}" for key, value in given.items())
     return shareable(", ".join([stage.method, *settings]))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from benchmark.leaderboard.board import CORRUPTIONS, Board
 from benchmark.leaderboard.rows import Row
 from benchmark.report.tables import counted
-from benchmark.threats.levels import AMOUNT, L2, LINF, RADIUS, RELATIVE, SIGMA
+from benchmark.threats.levels import AMOUNT, L2, LINF, RADIUS, RELATIVE, SEVERITY, SIGMA
 from benchmark.threats.threat import Threat
 
 MARKS = {"better": "+", "worse": "!", "mixed": "~", "unsure": "?"}
@@ -19,6 +19,7 @@ VERDICTS = {
 NAE = "NAE: a model's errors under the threat, divided by its baseline's."
 _NORMS = {LINF: "L∞", L2: "L2"}
 _SYMBOLS = {LINF: "ε", L2: "ε", SIGMA: "σ", RELATIVE: "σ", RADIUS: "σ", AMOUNT: "amount"}
+_SYMBOLS[SEVERITY] = "severity"
 _LISTED_LEVELS = 4
 
 
@@ -26,9 +27,8 @@ def listed(words: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
-def level_name(board: Board, threat: Threat) -> str:
-    other = "severity" if board.run.protocol == CORRUPTIONS else "level"
-    return _SYMBOLS.get(threat.scale, other)
+def level_name(threat: Threat) -> str:
+    return _SYMBOLS.get(threat.scale, "level")
 
 
 def level_range(threat: Threat) -> str:
@@ -39,17 +39,18 @@ def level_range(threat: Threat) -> str:
     return f"{first.removesuffix('/255') if last.endswith('/255') else first}-{last}"
 
 
-def levels_phrase(board: Board, threat: Threat) -> str:
+def levels_phrase(threat: Threat) -> str:
     """L∞, ε = 1/255 and 2/255"""
     levels = threat.levels
     shown = listed(levels) if len(levels) <= _LISTED_LEVELS else f"{levels[0]} to {levels[-1]}"
     norm = f"{_NORMS[threat.scale]}, " if threat.scale in _NORMS else ""
-    return f"{norm}{level_name(board, threat)} = {shown}"
+    aim = "" if threat.target is None else f", target {threat.target}"
+    return f"{norm}{level_name(threat)} = {shown}{aim}"
 
 
 def threat_phrase(board: Board, column: str) -> str:
     if threat := board.section.threats.get(column):
-        return f"{column} ({levels_phrase(board, threat)})"
+        return f"{column} ({levels_phrase(threat)})"
     threats = board.columns[column]
     if board.run.protocol == CORRUPTIONS:
         return f"{counted(len(threats), 'corruption')} on average"
