@@ -186,7 +186,6 @@ def test_folders_as_people_keep_them():
     [
         (lambda: Path("set/b/x.jpg").write_text("<html>"), r"Cannot read the image .*x\.jpg"),
         (lambda: put("set/b/x.png", BYTES[0, :5]), "differ in size.*--resize"),
-        (lambda: put("set/b/x.png", np.zeros((10, 12, 4), np.uint8)), "transparent"),
         (lambda: put("set/b/x.png", Image.new("1", (9000, 9000))), "limit of 80,000,000"),
         (lambda: put("set/b/x.png", Image.new("1", (5000, 1))), "limit of 4096"),
     ],

@@ -47,7 +47,9 @@ def test_the_clipping_example_prints_what_the_study_page_shows(cifar, monkeypatc
 
 def test_every_command_and_normalisation_is_documented():
     for command in app.registered_commands:
-        assert f"`bench {command.callback.__name__.replace('_', '-')}" in text("commands.md")
+        assert f"`bench {command.name or command.callback.__name__.replace('_', '-')}" in text(
+            "commands.md"
+        )
     for name, (mean, std) in NORMALIZATIONS.items():
         (row,) = re.findall(rf"^\| `{name}` \|(.*)", text("models.md"), re.MULTILINE)
         assert [float(value) for value in re.findall(r"[\d.]+", row)] == [*mean, *std]

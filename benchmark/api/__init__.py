@@ -10,8 +10,10 @@ the command line's formats. A mistake in what a function was given raises BenchE
 from benchmark.api import results
 from benchmark.api.frames import as_frame
 from benchmark.api.managing import add_dataset, load, register, train, unregister
+from benchmark.api.notebook import evaluate
 from benchmark.api.reading import outcomes, per_class
 from benchmark.api.reporting import figures, methods, report
+from benchmark.api.sharing import delete_run, export, import_run, prune
 from benchmark.messages.errors import BenchError
 from benchmark.report.output import Output
 
@@ -30,13 +32,18 @@ __all__ = [
     "add_dataset",
     "compare",
     "curve",
+    "delete_run",
+    "evaluate",
+    "export",
     "figures",
+    "import_run",
     "leaderboard",
     "load",
     "methods",
     "models",
     "outcomes",
     "per_class",
+    "prune",
     "register",
     "report",
     "results",

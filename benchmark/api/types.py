@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal, TypedDict
 
 if TYPE_CHECKING:
     import pandas as pd
+    import torch
     from torch import nn
 
     from benchmark.datasets import own
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 type Place = str | Path | None
 type Names = str | Sequence[str]
 type Sides = int | str | Sequence[int] | None  # one side, or the height and the width
+type Tensor = torch.Tensor
 type Module = nn.Module
 type Models = Names | Module | Mapping[str, Module]
 type DataFrame = pd.DataFrame

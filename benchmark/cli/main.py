@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from benchmark.api import BenchError
-from benchmark.cli import managing, measuring, options, viewing
+from benchmark.cli import managing, measuring, options, sharing, viewing
 from benchmark.messages.console import say
 from benchmark.messages.culprit import as_our_bug, say_if_debugging, traceback_of
 
@@ -62,8 +62,8 @@ def _before_any_command(
         context.default_map = {str(context.invoked_subcommand): {"workspace": workspace}}
 
 
-for _command in (*measuring.COMMANDS, *viewing.COMMANDS, *managing.COMMANDS):
-    app.command()(_with_short_errors(_command))
+for _command in (*measuring.COMMANDS, *viewing.COMMANDS, *managing.COMMANDS, *sharing.COMMANDS):
+    app.command("import" if _command is sharing.import_run else None)(_with_short_errors(_command))
 
 
 def main() -> None:

@@ -75,8 +75,12 @@ def recorded_at(path: Path, workspace: Workspace) -> list[OwnDataset]:
     return [each for each in records if (workspace.root / each.path).resolve() == path.resolve()]
 
 
-def find_dataset(spec: str | Path, workspace: Workspace, data: str | Path | None = None) -> Dataset:
+def find_dataset(
+    spec: str | Path | Dataset, workspace: Workspace, data: str | Path | None = None
+) -> Dataset:
     """By name, or by the path of a test set that the workspace knows."""
+    if isinstance(spec, Dataset):
+        return spec
     if spec in BUILT_IN:
         return Dataset(str(spec), workspace, data)
     own = own_datasets(workspace)

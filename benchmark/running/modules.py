@@ -2,10 +2,12 @@
 
 import dataclasses
 from collections.abc import Mapping
+from pathlib import Path
 
 from torch import nn
 
-from benchmark.datasets.catalog import find_dataset
+from benchmark.datasets.catalog import Dataset, find_dataset
+from benchmark.datasets.in_memory import InMemory
 from benchmark.running.request import Request
 from benchmark.zoo.cards import Normalization
 from benchmark.zoo.register import Registrar, Registration
@@ -20,9 +22,14 @@ def with_modules(
     force: bool,
 ) -> Request:
     named = modules if isinstance(modules, Mapping) else {"model": modules}
+    dataset = request.dataset if request.dataset is not None else "cifar10"
+    if not isinstance(dataset, str | Path | Dataset):
+        scaling = normalization or Normalization.named("none")
+        dataset = InMemory(dataset, scaling.mean, scaling.std)
+        request = dataclasses.replace(request, dataset=dataset)
     shared = Registration(
         workspace=request.workspace,
-        dataset=find_dataset(request.dataset or "cifar10", request.workspace, request.data),
+        dataset=find_dataset(dataset, request.workspace, request.data),
         normalization=normalization,
         output=output,
         force=force,

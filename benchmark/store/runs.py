@@ -25,6 +25,11 @@ FOLDERS = re.compile(
 )
 
 
+def without_folders(text: str) -> str:
+    """For what gets shared: each file's name, and not where it lies."""
+    return FOLDERS.sub("", text.replace(str(Path.home()), "~"))
+
+
 class Series(Record):
     """One model's outcomes under one threat, block by block."""
 
@@ -62,8 +67,7 @@ class Entry(Record):
 
     @property
     def shown_error(self) -> str | None:
-        """For boards and reports, which get shared: a file's name, without its folders."""
-        return self.error and FOLDERS.sub("", self.error.replace(str(Path.home()), "~"))
+        return self.error and without_folders(self.error)
 
 
 class Section(Record):
@@ -96,6 +100,7 @@ class Run(Record):
     protocol: str
     rank_by: str
     seed: int
+    imported: bool = False  # then nothing here vouches for its numbers
     options: dict[str, str] = {}  # of `bench run`, where they changed the protocol or the baseline
     sections: tuple[Section, ...]
 

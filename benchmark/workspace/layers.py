@@ -1,8 +1,9 @@
 """The user's folder of models and results, laid over the read-only one that ships."""
 
 import os
+import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
@@ -48,6 +49,28 @@ class Workspace:
     def require_writable(self) -> None:
         with self.locked():
             pass
+
+    @contextmanager
+    def holding(self, purpose: str) -> Iterator[None]:
+        """Let `is_held` know of this work. Any number of processes may do it at once."""
+        name = f"{purpose}-{uuid.uuid4().hex}"
+        try:
+            with ExitStack() as held:
+                with self.locked():
+                    held.enter_context(self.locked(name))
+                yield
+        finally:
+            with suppress(OSError):
+                (self.root / ".bench" / f"{name}.lock").unlink()
+
+    def is_held(self, purpose: str) -> bool:
+        try:
+            for lock in (self.root / ".bench").glob(f"{purpose}-*.lock"):
+                with self.locked(lock.stem, wait=False):
+                    pass
+        except BenchError:
+            return True
+        return False
 
     @contextmanager
     def locked(self, purpose: str = "names", *, wait: bool = True) -> Iterator[None]:
