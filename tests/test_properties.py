@@ -84,14 +84,24 @@ def test_a_models_identity_follows_what_it_computes_and_not_its_labels(part, des
 
 
 ANYTHING = st.recursive(
-    st.booleans() | st.integers() | st.floats() | st.text(max_size=6) | st.sampled_from(["8/255", "pgd"]),
-    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from([*PARTS]), inner, max_size=2),
+    st.booleans()
+    | st.integers()
+    | st.floats()
+    | st.text(max_size=6)
+    | st.sampled_from(["8/255", "pgd"]),
+    lambda inner: (
+        st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from([*PARTS]), inner, max_size=2)
+    ),
     max_leaves=4,
 )
 
 
 @settings(quick, max_examples=400)
-@given(st.dictionaries(st.sampled_from([*PARTS, "worst_of", "levels_for", "norm"]), ANYTHING, max_size=2))
+@given(
+    st.dictionaries(
+        st.sampled_from([*PARTS, "worst_of", "levels_for", "norm"]), ANYTHING, max_size=2
+    )
+)
 def test_any_protocol_is_read_back_the_same_or_refused_with_a_short_error(changes):
     table = {"method": "pgd", "levels": ["8/255"]} | changes
     try:

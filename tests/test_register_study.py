@@ -1,5 +1,7 @@
 """Registering a folder of checkpoints, and keeping a workspace in order."""
 
+import re
+import shlex
 from pathlib import Path
 
 import pytest
@@ -104,3 +106,36 @@ def test_a_normalisation_that_scores_far_worse_than_another_is_refused(bench):
     command = "register runs/plain/seed2.pt --name m --arch net.py:Net --dataset digits"
     assert "--normalize none scores far better" in bench.error(command, "--mean 0.7 --std 1")
     bench(command, "--mean 0.7 --std 1 --force")
+
+
+def test_a_familys_name_selects_its_models_and_serves_as_baseline(bench):
+    bench(PATTERN)
+    board = bench.quick("mix-up", "--images 40 --baseline plain")
+    assert {m["name"]: m["baseline"] for m in board["models"]} == dict.fromkeys(
+        ["mix-up-s2", "mix-up-s3", "plain-s2"], "plain-s2"
+    )
+
+
+def test_a_damaged_card_stops_only_its_own_model(bench):
+    bench.register("my-a")
+    bench.register("my-b", seed=1)
+    Path("models/my-b.toml").write_text("")
+    Path("models/my-settings.toml").write_text("depth = 3")
+    assert bench.quick("my-a", "--images 40")["models"][0]["rank"] == 1
+    said = bench.error("run --models my-* --protocol quick.toml --images 40")
+    assert "my-b: Bad card" in said and "my-settings" not in said
+    assert "my-b.toml" in bench("models").stderr and api.leaderboard()["name"].tolist() == ["my-a"]
+    bench("unregister my-b")
+    assert {path.stem for path in Path("models").glob("*.toml")} == {"my-a", "my-settings"}
+
+
+def test_the_labs_page_runs_as_written(bench):
+    page = (Path(__file__).parents[1] / "docs/lab.md").read_text(encoding="utf-8")
+    Path("runs/mix up").rename("runs/ours")
+    for line in re.findall(r"^bench (.*)", page, re.MULTILINE):
+        line = line.replace("--normalize cifar10", "--normalize none --dataset digits")
+        line = line.replace("--models plain,ours", "--models plain,ours --only pgd --images 60")
+        result = bench(*([word] for word in shlex.split(line, comments=True)))
+        if line.startswith("run"):
+            assert re.search(r"ours +2 .*(unsure|better|worse)", result.stdout)
+    assert list(Path("figures").glob("*.pdf")) and not list(Path("results").rglob("*.parquet"))

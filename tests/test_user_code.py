@@ -99,8 +99,11 @@ def test_a_file_outside_is_hashed_and_a_changed_model_is_refused():
     assert api.leaderboard(workspace="ws")["clean"].equals(first["clean"])
 
 
-def test_a_change_that_no_file_shows_is_caught_by_the_outputs(monkeypatch):
-    register(built="float(os.environ.get('SHIFT', 0))")
+@pytest.mark.parametrize("stored", [False, True])
+def test_a_change_that_no_file_shows_is_caught_by_the_outputs(monkeypatch, stored):
+    register(built="float(os.environ.get('SHIFT', 0))", top="import rich" * stored)
+    if stored:
+        run()
     monkeypatch.setenv("SHIFT", "0.02")
     with pytest.raises(api.BenchError, match="no longer computes what it did"):
         run()

@@ -5,7 +5,7 @@ from dataclasses import replace as with_fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from benchmark.api.types import Models, Names, Place
+from benchmark.api.types import Models, Names, Place, TestSet
 from benchmark.messages.console import say
 from benchmark.messages.errors import BenchError
 from benchmark.report.output import Output
@@ -20,7 +20,7 @@ type Levels = str | Sequence[str | float] | None
 def run(
     models: Models = "all",
     *,
-    dataset: Place = None,
+    dataset: TestSet = None,
     protocol: str | Path | Mapping[str, Any] = "standard",
     levels: Levels = None,
     only: Names | None = None,
@@ -54,9 +54,11 @@ def run(
     from benchmark.leaderboard.board import make_boards
     from benchmark.report.boards import boards_output
     from benchmark.report.listings import work_output
+    from benchmark.report.next_steps import next_steps
     from benchmark.running.plan import describe_work, make_plans
     from benchmark.running.request import Request
     from benchmark.running.run import execute_run
+    from benchmark.store.runs import LATEST, run_names
 
     request = Request(
         workspace=Workspace(workspace),
@@ -84,9 +86,13 @@ def run(
         if levels is not None and not request.named_levels:
             say("This is the work at the protocol's levels: only a real run finds others.")
         return work_output(describe_work(make_plans(request)))
+    is_first = LATEST not in run_names(request.workspace)
     done = execute_run(request)
-    boards = boards_output(make_boards(request.workspace, done), details=details)
-    return with_fields(boards, failures=done.failures)
+    boards = make_boards(request.workspace, done)
+    advice = next_steps(boards) if is_first else ""
+    return with_fields(
+        boards_output(boards, details=details), failures=done.failures, advice=advice
+    )
 
 
 def curve(
@@ -95,7 +101,7 @@ def curve(
     norm: str = "Linf",
     points: int | None = None,
     levels: Levels = None,
-    dataset: Place = None,
+    dataset: TestSet = None,
     images: int | None = None,
     out: Place = None,
     per_image: bool = False,
@@ -212,6 +218,10 @@ def _with_models(
     if isinstance(models, Sequence):
         if normalize or mean or std or output:
             raise BenchError("A named model takes its normalisation and output from its card.")
+        if not isinstance(request.dataset, str | Path | None):
+            raise BenchError(
+                "Images in memory go with modules. Pass `load(NAME)`, or add a dataset."
+            )
         return request
     from benchmark.running.modules import with_modules
     from benchmark.zoo.cards import Normalization

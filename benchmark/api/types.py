@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -16,6 +16,7 @@ type Place = str | Path | None
 type Names = str | Sequence[str]
 type Sides = int | str | Sequence[int] | None  # one side, or the height and the width
 type Tensor = torch.Tensor
+type TestSet = Place | Any  # or (images, labels), a torch Dataset or a DataLoader
 type Module = nn.Module
 type Models = Names | Module | Mapping[str, Module]
 type DataFrame = pd.DataFrame

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from benchmark.api import BenchError, Output
+from benchmark.messages.console import say
 
 
 class Format(StrEnum):
@@ -81,6 +82,9 @@ Channels = Annotated[
 
 def show(output: Output, form: Format) -> None:
     sys.stdout.write(output.text(form))
+    if output.advice and form is Format.table:
+        sys.stdout.flush()
+        say(f"\n{output.advice}")
     output.raise_failures()
 
 

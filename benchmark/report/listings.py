@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from benchmark.messages.console import say
 from benchmark.report.output import Output
 from benchmark.report.tables import Table, percent
-from benchmark.store.runs import LATEST, read_run, run_names
+from benchmark.store.runs import LATEST
 from benchmark.workspace.layers import Workspace
-from benchmark.zoo.catalog import read_zoo
+from benchmark.zoo.catalog import read_catalog
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,14 +27,18 @@ def _listing(key: str, records: Records, tables: Callable[[], list[Table]]) -> O
 
 
 def models_output(workspace: Workspace) -> Output:
+    zoo, damaged = read_catalog(workspace)
+    for error in damaged.values():
+        say(error)
     records: Records = [
         {
             **model.card.model_dump(include={"name", "dataset", "architecture", "baseline"}),
+            "family": model.card.family,
             "clean": model.card.origin.clean_accuracy,
             "shipped": model.shipped,
             "description": model.card.description,
         }
-        for model in read_zoo(workspace).values()
+        for model in zoo.values()
     ]
 
     def tables() -> list[Table]:
@@ -56,7 +61,12 @@ def models_output(workspace: Workspace) -> Output:
 
 
 def runs_output(workspace: Workspace) -> Output:
-    runs = [read_run(workspace, name) for name in run_names(workspace) if name != LATEST]
+    from benchmark.store.housekeeping import readable_runs
+
+    by_name, errors = readable_runs(workspace)
+    for error in errors:
+        say(error)
+    runs = [run for name, run in by_name.items() if name != LATEST]
     records: Records = [
         {
             "name": run.name,

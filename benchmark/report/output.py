@@ -25,6 +25,7 @@ class Output:
     frame: MakeFrame = field(repr=False)
     document: Callable[[], object] = field(repr=False)
     failures: Sequence[str] = ()  # why the command line would exit with 1
+    advice: str = ""  # for a person at a terminal
     csv_frame: MakeFrame | None = field(default=None, repr=False)  # where `frame` has an index
     latex: Callable[[], str] | None = field(default=None, repr=False)  # where a paper needs more
 

@@ -31,7 +31,7 @@ def execute_curve(request: Request, norm: str, points: int | None) -> Run:
     dataset, names = on_one_dataset(request)
     request = dataclasses.replace(
         request,
-        dataset=dataset.name,
+        dataset=dataset,
         protocol=(CURVE, Protocol.checked(fields)),
         baseline=names[0] if names else None,  # so that no other model is measured
     )

@@ -12,6 +12,7 @@ from benchmark.datasets.corrupted import has_corrupted_set
 from benchmark.evaluation.results import YARDSTICK_IMAGES, Checks, Yardstick
 from benchmark.messages.errors import BenchError, look_up
 from benchmark.running.binding import corruptions_in, open_corrupted, threats_for, with_file_hashes
+from benchmark.running.choosing import choose_models
 from benchmark.running.request import Request
 from benchmark.store.checks import checks_folder, find_check, yardstick_folder
 from benchmark.store.outcomes import find_stored, outcome_key
@@ -19,8 +20,8 @@ from benchmark.store.runs import TRANSFER
 from benchmark.threats.methods import CURVE, MARGIN
 from benchmark.threats.protocol import built_in_threats, is_built_in, split_rank_by
 from benchmark.threats.threat import Threat
-from benchmark.workspace.selection import select
-from benchmark.zoo.catalog import Zoo, read_zoo
+from benchmark.zoo.baselines import named_baseline
+from benchmark.zoo.catalog import Zoo
 from benchmark.zoo.models import Model
 
 # These two fix which images share a unit, and so are part of what stored outcomes mean.
@@ -199,12 +200,11 @@ class DatasetPlan:
 
 def make_plans(request: Request) -> list[DatasetPlan]:
     workspace = request.workspace
-    zoo = read_zoo(workspace) | {model.name: model for model in request.in_memory}
-    chosen = select("model", request.models, zoo)
+    zoo, chosen, _ = choose_models(request)
     if request.rank_by:
         split_rank_by(request.rank_by, request.named_protocol[1].threats)
     if request.baseline:
-        look_up("baseline", request.baseline, zoo)
+        request = replace(request, baseline=named_baseline(request.baseline, zoo))
     names = [request.dataset] if request.dataset else sorted({zoo[n].card.dataset for n in chosen})
     if corruptions_in(request):  # a pattern such as `all` leaves out the datasets that have none
         able = [n for n in names if has_corrupted_set(find_dataset(n, workspace, request.data))]

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from benchmark.datasets.catalog import Dataset
 from benchmark.messages.errors import BenchError
 from benchmark.threats.protocol import Protocol, read_protocol, split_rank_by
 from benchmark.workspace.layers import Workspace
@@ -22,7 +23,7 @@ class Request:
     levels: str | Sequence[object] | None = None  # of the ranking threat, or "auto"
     only: str | Sequence[str] | None = None
     in_memory: Sequence[Model] = ()
-    dataset: str | Path | None = None
+    dataset: str | Path | Dataset | None = None
     images: int | None = None
     data: str | Path | None = None
     seed: int = 0

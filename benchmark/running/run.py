@@ -5,10 +5,12 @@ import datetime
 from benchmark.messages.console import say
 from benchmark.messages.errors import BenchError
 from benchmark.running.auto_levels import SettleLevels, settle_levels
+from benchmark.running.choosing import choose_models
 from benchmark.running.plan import DatasetPlan, ModelPlan, make_plans
 from benchmark.running.request import AUTO, Request, listed
 from benchmark.running.runner import Runner
 from benchmark.running.weak_attacks import weak_attack
+from benchmark.store.housekeeping import MEASURING
 from benchmark.store.runs import (
     LATEST,
     Entry,
@@ -18,14 +20,21 @@ from benchmark.store.runs import (
     existing_run,
     name_taken,
     save_run,
+    without_folders,
 )
 
 
 def execute_run(request: Request, settle: SettleLevels = settle_levels) -> Run:
     """A model that fails is recorded in the run with its error; the others go on."""
     earlier = existing_run(request.workspace, request.name) if request.name else None
-    kept = None if request.replace else earlier
     plans = make_plans(request)
+    with request.workspace.holding(MEASURING):
+        return _execute(request, plans, None if request.replace else earlier, settle)
+
+
+def _execute(
+    request: Request, plans: list[DatasetPlan], kept: Run | None, settle: SettleLevels
+) -> Run:
     with Runner(request, plans, name_taken(kept.name) if kept else None) as runner:
         runner.plans = plans = [settle(plan, runner) for plan in plans]
         if kept and (
@@ -53,6 +62,7 @@ def manifest(request: Request, plans: list[DatasetPlan]) -> Run:
         protocol=request.named_protocol[0],
         rank_by=request.ranking,
         seed=request.seed,
+        damaged_cards={n: without_folders(e) for n, e in choose_models(request).damaged.items()},
         options=_options(request, plans),
         sections=tuple(map(_section, plans)),
     )

@@ -9,6 +9,7 @@ from benchmark.messages.errors import BenchError
 from benchmark.running.plan import DatasetPlan
 from benchmark.running.request import Request
 from benchmark.store.outcomes import read_series
+from benchmark.zoo.models import Model
 
 if TYPE_CHECKING:
     from benchmark.running.measuring import Measurement
@@ -23,6 +24,9 @@ class Runner(ExitStack):
         self._executor: Executor | None = None
 
     def finish(self, plan: DatasetPlan) -> None:
+        for model in plan.models.values():
+            if model.model.depends_on_outside and not model.error and not plan.pending(model):
+                model.error = _changed_outside(model.model)
         if _is_busy(plan):
             self._measurement(plan).run()
 
@@ -50,9 +54,20 @@ class Runner(ExitStack):
         if self._executor is None:
             for each in filter(_is_busy, self.plans):
                 _require_ready(each)
-            self.request.workspace.require_writable()
             self._executor = self.enter_context(open_executor(self.request))
         return Measurement(plan, self._executor)
+
+
+def _changed_outside(model: Model) -> str | None:
+    """Loading checks the fingerprint, which shows what no hash of a file does."""
+    from benchmark.zoo.loading import load
+
+    try:
+        if model.card.fingerprint:
+            load(model.pack())
+    except BenchError as error:
+        return str(error)
+    return None
 
 
 def _is_busy(plan: DatasetPlan) -> bool:

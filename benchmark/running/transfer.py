@@ -8,8 +8,7 @@ from benchmark.running.request import Request
 from benchmark.running.run import execute_run
 from benchmark.store.runs import TRANSFER, Run, existing_run
 from benchmark.threats.protocol import Protocol, read_protocol
-from benchmark.workspace.selection import select
-from benchmark.zoo.catalog import read_zoo
+from benchmark.zoo.catalog import read_zoo, select_models
 
 MOST_MODELS = 40  # the work grows with the square
 
@@ -17,7 +16,7 @@ MOST_MODELS = 40  # the work grows with the square
 def on_one_dataset(request: Request) -> tuple[Dataset, list[str]]:
     """The one dataset of the request, and the models that it names for it."""
     zoo = read_zoo(request.workspace) | {model.name: model for model in request.in_memory}
-    names = select("model", request.models, zoo)
+    names = select_models(request.models, zoo)
     datasets = sorted({zoo[name].card.dataset for name in names})
     if not request.dataset and len(datasets) > 1:
         raise BenchError(f"These models are for {' and '.join(datasets)}. Choose with --dataset.")

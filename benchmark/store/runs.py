@@ -100,6 +100,7 @@ class Run(Record):
     protocol: str
     rank_by: str
     seed: int
+    damaged_cards: dict[str, str] = {}  # by model
     imported: bool = False  # then nothing here vouches for its numbers
     options: dict[str, str] = {}  # of `bench run`, where they changed the protocol or the baseline
     sections: tuple[Section, ...]
@@ -108,7 +109,8 @@ class Run(Record):
     def failures(self) -> list[str]:
         """Why not everything asked for was done."""
         entries = [entry for section in self.sections for entry in section.entries]
-        return [f"{entry.name}: {entry.error}" for entry in entries if entry.error] + [
+        errors = self.damaged_cards | {entry.name: entry.error for entry in entries if entry.error}
+        return [f"{name}: {error}" for name, error in errors.items()] + [
             f"{entry.name}: the cross-check failed: {finding.reason}."
             for entry in entries
             for finding in (entry.checks.findings if entry.checks else ())

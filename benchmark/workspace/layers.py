@@ -46,10 +46,6 @@ class Workspace:
             return SHIPPED_ROOT / relative
         return own
 
-    def require_writable(self) -> None:
-        with self.locked():
-            pass
-
     @contextmanager
     def holding(self, purpose: str) -> Iterator[None]:
         """Let `is_held` know of this work. Any number of processes may do it at once."""
