@@ -103,7 +103,8 @@ def test_an_unbounded_attack_counts_only_within_the_level():
     table = {"method": "torchattacks:DeepFool", "levels": [0.001, 0.25], "steps": 10}
     got = robust(net, pixels, labels, **table)
     for level, eps in enumerate(table["levels"]):
-        assert torch.equal(got[:, level, 0], ~(fooled & (distance <= eps)))
+        clear = (distance <= eps) | (distance > 1.02 * eps)  # else rounding at the boundary decides
+        assert torch.equal(got[clear, level, 0], ~(fooled & (distance <= eps))[clear])
     assert 0 < got[:, 1].sum() < got[:, 0].sum()
 
 

@@ -22,6 +22,7 @@ from benchmark.store.runs import (
     save_run,
     without_folders,
 )
+from benchmark.threats.methods import CURVE
 
 
 def execute_run(request: Request, settle: SettleLevels = settle_levels) -> Run:
@@ -71,7 +72,9 @@ def manifest(request: Request, plans: list[DatasetPlan]) -> Run:
 def _options(request: Request, plans: list[DatasetPlan]) -> dict[str, str]:
     """Those that it takes to repeat the run. Found levels are named, if all datasets share them."""
     levels = {",".join(plan.request.named_levels) for plan in plans}
+    is_curve = request.named_protocol[0] == CURVE
     options = {
+        "--norm": is_curve and plans[0].threats[CURVE].stages[0].settings["norm"],
         "--levels": levels.pop() if len(levels) == 1 else request.levels and AUTO,
         "--only": request.only and ",".join(listed(request.only)),
         "--baseline": plans[0].has_baselines and request.baseline,
