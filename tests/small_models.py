@@ -81,6 +81,14 @@ class Wrapped(nn.Module):
         return self.after(self.net(self.before(x)))
 
 
+class Counting(Wrapped):
+    rows = 0
+
+    def forward(self, x):
+        self.rows += len(x) * x.requires_grad
+        return super().forward(x)
+
+
 def prepare(net, pixels, labels, fast=True, **device):
     model = Classifier(net, [0.0], [1.0]).eval().requires_grad_(False)
     return PreparedModel(

@@ -7,7 +7,7 @@ import pyautoattack
 import pytest
 import torch
 import torchattacks
-from small_models import Wrapped, digits, prepare, robust, threat, trained_net
+from small_models import Counting, Wrapped, digits, prepare, robust, threat, trained_net
 from torch import nn
 
 from benchmark import api
@@ -307,14 +307,6 @@ def test_the_transfer_matrix_matches_torchattacks_called_plainly(bench):
             assert matrix[source][target] == pytest.approx(plain, abs=0.015)
     assert matrix["a"]["b"] > matrix["b"]["b"] + 0.05
     assert bench.json("leaderboard")["boards"][0]["run"] == "zoo"
-
-
-class Counting(Wrapped):
-    rows = 0
-
-    def forward(self, x):
-        self.rows += len(x) * x.requires_grad
-        return super().forward(x)
 
 
 @pytest.mark.parametrize("settings", [{}, {"steps": 40, "reach": 1}, {"method": "pgd-l2"}])

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 import torchattacks
-from small_models import digits, prepare, robust, trained_net
+from small_models import Counting, digits, prepare, robust, trained_net
 from torch import nn
 
 from benchmark import api
@@ -142,3 +142,15 @@ def test_published_defences_land_between_their_proof_and_the_best_attack(
     (row,) = api.run("m", protocol="p.toml").to_dict("records")
     assert (row["rank"], row["notes"]) == (1, "")
     assert proven <= np.round(100 * row[f"pgd-margin:{level}"], 1) <= best_attack + 0.5
+
+
+def test_keeping_the_clean_gradients_saves_work_and_changes_no_outcome(monkeypatch):
+    def attacked():
+        net = Counting(trained_net())
+        table = {"method": "pgd-margin", "levels": [0.02, 0.04, 0.06], "fast": False}
+        return robust(net, *(part[:100] for part in digits()), **table), net.rows
+
+    got, rows = attacked()
+    monkeypatch.setattr("benchmark.evaluation.attacking.CleanGradients", lambda images: None)
+    expected, all_rows = attacked()
+    assert torch.equal(got, expected) and rows < 0.95 * all_rows

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from benchmark.classifiers.balls import BALLS, PIXELS, Radius
 from benchmark.evaluation.prepared_model import PreparedModel
+from benchmark.speed.clean_gradients import CleanGradients
 from benchmark.threats.levels import L2, Scale
 
 TOLERANCE = 1e-6  # both libraries overshoot eps by about 3e-8
@@ -31,6 +32,7 @@ class AttackState:
         self.misclassified = self.fooled.clone()  # as any class
         self.examples = torch.empty_like(pixels)
         self.inside = self.outside = 0  # of the ball: the changed images that a library gave back
+        self.clean_gradients: CleanGradients | None = None
         # One draw of a randomised model decides nothing, so valid candidates are only collected.
         self.undecided: list[tuple[Tensor, Tensor]] = []
 

@@ -13,6 +13,7 @@ from benchmark.evaluation.pools import attack_pairs
 from benchmark.evaluation.prepared_model import PreparedModel
 from benchmark.hardware.determinism import seeded
 from benchmark.messages.errors import BenchError
+from benchmark.speed.clean_gradients import CleanGradients
 from benchmark.threats.methods import CURVE, MARGIN
 from benchmark.threats.threat import Stage, Threat
 from benchmark.workspace.hashing import seed_from
@@ -73,6 +74,7 @@ def survivors(
         return _along_curve(prepared, threat, pixels, labels, clean, seed, on_fooled)
     correct, count = _in_every_cell(clean, threat), BallCount()
     open_cells, targets = (aim.open, aim.targets) if aim else (correct, None)
+    kept = CleanGradients(torch.arange(len(labels), device=labels.device))
     # A restart goes through every level again, so that it cannot change what the ones before find.
     for restart, level in product(range(most_runs(threat)), range(len(threat.levels))):
         for stage, stage_seed in stages_of(threat, seed, level, restart):
@@ -81,7 +83,7 @@ def survivors(
             pairs, eps = open_cells[:, level].nonzero(), threat.values[level]
             with seeded(stage_seed, prepared.device):
                 for pool, state in attack_pairs(
-                    prepared, stage, pixels, labels, pairs, eps, stage_seed, source, targets
+                    prepared, stage, pixels, labels, pairs, eps, stage_seed, source, targets, kept
                 ):
                     images, repeats = pool[state.misclassified].unbind(1)
                     correct[images, level:, repeats] = False

@@ -15,6 +15,7 @@ from benchmark.evaluation.margin.schedule import attack_margins
 from benchmark.evaluation.prepared_model import PreparedModel
 from benchmark.hardware.determinism import exact_float32
 from benchmark.speed.attack_threads import OnStep, in_attack_threads
+from benchmark.speed.clean_gradients import CleanGradients
 from benchmark.speed.live_rows import LiveRows
 from benchmark.speed.patience import FEWEST_STEPS, PILOT_IMAGES, Patience
 from benchmark.threats.attacks import FOLLOW_GRADIENT, make_attack
@@ -38,6 +39,7 @@ def attack_pairs(
     seed: int,
     source: PreparedModel | None,
     targets: Tensor | None = None,
+    clean_gradients: CleanGradients | None = None,
 ) -> Iterator[tuple[Tensor, AttackState]]:
     """Cut the (image, repeat) pairs into pools, and attack each."""
     if not len(pairs):
@@ -49,6 +51,7 @@ def attack_pairs(
         images = pool[:, 0]
         aims = None if targets is None else targets[images]
         state = AttackState(prepared, pixels[images], labels[images], eps, stage.scale, aims)
+        state.clean_gradients = clean_gradients and clean_gradients.for_rows(images)
         attack_pool(stage, state, seed_from(seed, pool[0].tolist()), source, on_step, patience)
         return pool, state
 

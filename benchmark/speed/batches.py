@@ -20,12 +20,14 @@ class Batching:
 
     @property
     def smallest(self) -> int:
-        """Fewer rows take no less time."""
+        """The step between the sizes of batches. Small ones are cut four times as finely."""
         return max(1, self.size // self._sizes)
 
     def rounded_up(self, rows: Tensor) -> Tensor:
         """Repeat the last row up to one of a few sizes: kernels are compiled anew for each size."""
-        missing = -len(rows) % self.smallest
+        missing = -len(rows) % (
+            self.smallest if len(rows) > 2 * self.smallest else -(-self.smallest // 4)
+        )
         return torch.cat([rows, rows[-1:].expand(missing, *rows.shape[1:])]) if missing else rows
 
     def map[T](self, count: int, work: Callable[[slice], T]) -> list[T]:

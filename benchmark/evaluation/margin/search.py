@@ -99,7 +99,7 @@ class _Steering(nn.Module):
         self.on_step, self.step, self.eps = on_step, 0, search.state.eps_of(rows)
 
     def run(self, starts: Tensor | None) -> Tensor:
-        state, self.starts = self.search.state, starts
+        state, self.starts, self.from_clean = self.search.state, starts, starts is None
         clean, steps = state.pixels[self.rows], self.descent.steps + (starts is not None)
         self.direction, self.first = torch.zeros_like(clean), self.search.lowest[self.rows]
         # torchattacks puts its model in a reference cycle, which would keep the whole pool alive.
@@ -132,21 +132,36 @@ class _Steering(nn.Module):
             with SoftGradients(softness):
                 return input_gradient_and_margins(copy.model, *batch)
 
+        kept = search.state.clean_gradients
+        if self.step or not self.from_clean or softness or self.descent.precise:
+            kept = None
+
         def look_at(part: slice) -> None:
             pairs, batch = live[part], searcher.batching.rounded_up(live[part])
             points, labels = iterates.index_select(0, batch), search.state.labels[self.rows[batch]]
-            if gradient:
-                work = soft_gradient if softness else copy.gradient_and_margins
-                slopes, margins = work(points, labels, self.rivals[batch])
-                turn = search.ball.direction(slopes.nan_to_num_(0, 1, -1), points)[: len(pairs)]
-                turn.add_(self.direction.index_select(0, pairs), alpha=MOMENTUM)
-                self.direction.index_copy_(0, pairs, turn)
-                search.gradients.index_add_(0, self.rows[pairs], torch.ones_like(pairs))
-            else:
+            if not gradient:
                 with torch.no_grad():
                     margins = margins_of(copy.model(points), labels)
-            if not self.step:
-                self.first[pairs] = margins[: len(pairs)]
-            search.note(self.rows[pairs], points[: len(pairs)], margins[: len(pairs)])
+                search.note(self.rows[pairs], points[: len(pairs)], margins[: len(pairs)])
+                return
+            work = soft_gradient if softness else copy.gradient_and_margins
+            slopes, margins = (
+                each[: len(pairs)] for each in work(points, labels, self.rivals[batch])
+            )
+            search.gradients.index_add_(0, self.rows[pairs], torch.ones_like(pairs))
+            if kept:
+                kept.keep(self.rows[pairs], self.rivals[pairs], slopes, margins)
+            self._turn(pairs, points[: len(pairs)], slopes, margins)
 
+        if kept and (known := kept.has(self.rows[live], self.rivals[live])).any():
+            pairs, live = live[known], live[~known]
+            self._turn(pairs, iterates[pairs], *kept.get(self.rows[pairs], self.rivals[pairs]))
         searcher.batching.map(len(live), look_at)
+
+    def _turn(self, pairs: Tensor, points: Tensor, slopes: Tensor, margins: Tensor) -> None:
+        turn = self.search.ball.direction(slopes.nan_to_num_(0, 1, -1), points)
+        turn.add_(self.direction.index_select(0, pairs), alpha=MOMENTUM)
+        self.direction.index_copy_(0, pairs, turn)
+        if not self.step:
+            self.first[pairs] = margins
+        self.search.note(self.rows[pairs], points, margins)
