@@ -9,13 +9,13 @@ import numpy as np
 from benchmark.threats.levels import LINF, Scale, level_value
 
 SHARES, NEAR_ENOUGH = (0.75, 0.5, 0.25), 0.05
-COARSE_POINTS, FINE_POINTS = 15, 24
+COARSE_POINTS, FINE_POINTS = 29, 16
 ROUND_STEPS = (1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8)
 
 
 def coarse_grid(scale: Scale) -> list[str]:
-    """Halving from the top of the scale."""
-    labels = (_label(0.99 * scale.high / 2**at, scale, 3) for at in range(COARSE_POINTS))
+    """Down from the top of the scale, halving every second point."""
+    labels = (_label(0.99 * scale.high / 2 ** (at / 2), scale, 3) for at in range(COARSE_POINTS))
     return [label for label in labels if scale.allows(level_value(label))][::-1]
 
 

@@ -40,17 +40,19 @@ class CurveSearch:
 
     def run(self, seed: int) -> None:
         self._scout()
-        rows, rounds = self.broken.nonzero()[:, 0], 0
-        while len(rows):
-            images, own_seed = (self.pixels[rows], self.labels[rows]), seed_from(seed, rounds)
+        rounds = [(self.broken.nonzero()[:, 0], False)]
+        for at, (rows, on_a_cliff) in enumerate(rounds):  # which grows
+            if not len(rows):
+                continue
+            images, broken = (self.pixels[rows], self.labels[rows]), self.broken[rows]
             attack = Descending(
-                self.prepared, images, self.levels, self.broken[rows], self.scale, own_seed
+                self.prepared, images, self.levels, broken, self.scale, seed_from(seed, at)
             )
-            again = attack.run()
-            lower = attack.broken < self.broken[rows]
+            late, cliff = attack.run(on_a_cliff=on_a_cliff)
+            lower = attack.broken < broken
             self.examples[rows[lower]] = attack.state.examples[lower]
             self.broken[rows] = attack.broken
-            rows, rounds = rows[again], rounds + 1
+            rounds += [(rows[late & ~cliff], False), (rows[cliff], True)]
 
     def _scout(self) -> None:
         rows, top = torch.arange(len(self.labels), device=self.labels.device), len(self.levels) - 1

@@ -17,6 +17,8 @@ from benchmark.threats.levels import Scale
 # As in the schedule, but tighter: here every image is within a level of falling.
 REACH = 1.2
 FOLLOW_UPS = ((Descent(5), 0.4), (Descent(20, first_step=2), 0.1))
+# A level is a cliff if restarts fooled this many there for each that stands, and so many in all.
+CLIFF, FEWEST_ON_A_CLIFF = 1, 3
 DROP = Descent(4, first_step=1.5)  # long steps, or it stays in the hollow of the level above
 
 
@@ -36,8 +38,8 @@ class Descending:
         self.state = AttackState(prepared, *images, self.eps, scale)
         self.search = MarginSearch(self.state, seed)
 
-    def run(self) -> Tensor:
-        """Returns which images fell only to restarts, and so need them at the next level too."""
+    def run(self, *, on_a_cliff: bool) -> tuple[Tensor, Tensor]:
+        """Returns which images fell to restarts, and which stand where restarts fooled many."""
         search, everyone = self.search, self.state.standing()
         self.clean = search.descend(SCOUT, everyone, torch.full_like(everyone, EVERY_RIVAL))
         self._drop()
@@ -55,14 +57,18 @@ class Descending:
             at = int(due.flatten(1).any(1).nonzero()[0])  # the cheapest first
             tried[at] = self.broken[:, None].where(due[at], tried[at])
             self._descend(due[at], FOLLOW_UPS[at][0])
-        stood = ~self.state.fooled
-        Restarts(search, lean=True).while_they_pay(self.clean)
+        before = self.broken.clone()
+        Restarts(search, self._drop).while_they_pay(self.clean, every_kind=on_a_cliff)
+        self._drop()
         pairs = search.nearest_pairs(1)
         rows, rivals = pairs[search.left(pairs) < ROUNDING].T
         search.descend(POLISH, rows, rivals, search.best[rows])
-        late = stood & self.state.fooled
-        self.broken[late] -= 1
-        return late & (self.broken > 0)
+        self._drop()
+        levels = torch.arange(len(self.levels), device=before.device)
+        fell = ((self.broken[:, None] <= levels) & (levels < before[:, None])).sum(0)
+        stand = (self.broken[:, None] - 1 == levels).sum(0)
+        cliff = (fell >= (CLIFF * stand).clamp_min(FEWEST_ON_A_CLIFF))[self.broken - 1]
+        return (self.broken < before) & (self.broken > 0), cliff & (self.broken > 0)
 
     def _lost(self) -> Tensor:
         return (self.clean - self.search.lowest).nan_to_num(0, 0)

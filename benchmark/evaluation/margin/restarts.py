@@ -4,6 +4,7 @@ Each kind goes to the rivals whose margin left is within what that kind has just
 On a smooth loss that is next to none. On a rough or flat one it is most, and for many rounds.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -48,23 +49,26 @@ ROUNDING = 0.15  # smaller margins cannot be told apart in bfloat16
 
 
 class Restarts:
-    def __init__(self, search: MarginSearch, *, lean: bool = False) -> None:
-        """If `lean`, the first round is a sample of the near pairs, and there is no sweep."""
-        self.search, self.lean = search, lean
+    def __init__(self, search: MarginSearch, revive: Callable[[], None] | None = None) -> None:
+        """A curve's `revive` puts fooled images back in play after each round, a level lower.
+
+        All its images are near, so its first round is only a sample, and it has no sweep.
+        """
+        self.search, self.revive, self.fooled = search, revive, 0
         self.steps_left = MOST_STEPS * len(search.state.standing())
         self.gains: dict[Restart, Tensor] = {}  # of each kind's last round, the latest last
         self.overcome = 0.0
         self.swept = torch.zeros_like(search.lowest, dtype=torch.bool)
 
-    def while_they_pay(self, clean: Tensor) -> None:
-        """`clean` are the margins of the clean images."""
-        if not (standing := len(self.search.state.standing())):
+    def while_they_pay(self, clean: Tensor, *, every_kind: bool = False) -> None:
+        """`clean` are the margins of the clean images. With `every_kind`, all get each once."""
+        if not len(self.search.state.standing()):
             return
         pairs = self.search.nearest_pairs(PLAIN.rivals)
         left = self.search.left(pairs)
         near = int((left < FIRST_SHARE * (clean[*pairs.T] - left)).sum())
         pairs = pairs[: max(FEWEST_FIRST, near)]
-        if self.lean:
+        if self.revive:
             pairs = pairs[:: max(1, len(pairs) // FEWEST_FIRST)]
         rows = pairs[:, 0].unique()
         before = self.search.lowest[rows].amin(1)
@@ -72,10 +76,15 @@ class Restarts:
         gained, lost = before - self.search.lowest[rows].amin(1), clean[rows].amin(1) - before
         if len(pairs) and gained.mean() > ROUGH * lost.mean():
             self.gains = dict.fromkeys(KINDS, self.gains[PLAIN])
+        if every_kind:
+            self.gains = dict.fromkeys(KINDS, clean.new_full((1,), torch.inf))
+        fooled = 0
         for _ in range(CYCLES):
             for kind in KINDS:
+                if self.revive:
+                    self.revive()
                 self._run(kind, self._worthwhile(kind))
-            if standing == (standing := len(self.search.state.standing())):
+            if fooled == (fooled := self.fooled):
                 return
 
     def _worthwhile(self, kind: Restart) -> Tensor:
@@ -88,7 +97,7 @@ class Restarts:
         chance = 1 - torch.searchsorted(WIDENING * gains, left, right=True) / len(gains)
         chosen = (chance >= LEAST_CHANCE) & (chance.sum() >= LEAST_EXPECTED)
         if kind is PLAIN:
-            reach = 0 if self.lean else SWEEP * self.overcome
+            reach = 0 if self.revive else SWEEP * self.overcome
             chosen = (chosen | (left < reach)) & ~self.swept[*pairs.T]
         return pairs[chosen]
 
@@ -97,8 +106,10 @@ class Restarts:
             return
         search, before = self.search, self.search.left(pairs)
         rows, rivals = pairs.repeat(max(1, FEWEST_ROWS // len(pairs)), 1).T
+        standing = len(search.state.standing())
         search.descend(kind.descent, rows, rivals, search.redrawn(rows, kind.redrawn, kind.patches))
         after = search.left(pairs)
+        self.fooled += standing - len(search.state.standing())
         self.gains.pop(kind, None)
         self.gains[kind] = before - after
         self.overcome = max(self.overcome, float(before.where(after <= 0, 0).max()))
