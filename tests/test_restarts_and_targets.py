@@ -11,7 +11,9 @@ from torch import nn
 from benchmark import api
 from benchmark.evaluation import pools
 from benchmark.evaluation.attacking import Aim, survivors
+from benchmark.leaderboard.board import make_boards
 from benchmark.messages.errors import BenchError
+from benchmark.report.examples import make_gallery
 from benchmark.store.outcomes import read_series
 from benchmark.store.runs import read_run
 from benchmark.threats.targets import targets_for
@@ -139,6 +141,8 @@ def test_hits_are_stored_for_every_image_whose_label_is_not_the_target(bench, wo
     assert (found.correct[~others, 1, 0] == found.clean[~others]).all()
     saved = np.load("examples/digits/mine/to-3/0-599.npz")
     assert (trained_net()(torch.tensor(saved["images"])).argmax(1) == 3).all()
+    shown = make_gallery(make_boards(workspace, read_run(workspace))[0], workspace, None)
+    assert {example.prediction for example in shown.rows["to-3, 0.45"]} == {"3"}
     for name, layout in (("to-3", 2), ("fgsm", 1)):
         path = Path("results/outcomes", series[name].key, series[name].files[0])
         assert f'"format": {layout}'.encode() in path.read_bytes()

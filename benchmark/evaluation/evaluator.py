@@ -1,6 +1,7 @@
 """The two kinds of work, each carrying all it needs, and the code that does them in any process."""
 
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from benchmark.hardware.device import Device
 from benchmark.messages.errors import BenchError
 from benchmark.speed.allocator import keep_freed_memory
 from benchmark.threats.own_functions import watching
+from benchmark.threats.targets import targets_for
 from benchmark.threats.threat import Threat
 from benchmark.workspace.hashing import bytes_sha256, seed_from
 from benchmark.zoo.loading import load
@@ -124,6 +126,13 @@ class Evaluator:
             raise BenchError(f"A stored run does not hold the files of {threat.stages[0].method}.")
         if not threat.is_attack:
             return next(corrupted(threat, block, seed, self.device))
+        if threat.target is not None:
+            with isolated(0, self.device):
+                classes = self._prepared(model, block, True).classes
+            targets = targets_for(
+                threat.target, block.labels, classes, seed=seed, first=block.start
+            )
+            block = replace(block, targets=targets)
         pixels = block.pixels.copy()
         if found := self.measure(model, block, block, threat, {}, seed, True, True).examples:
             pixels[found["index"] - block.start] = found["images"]
