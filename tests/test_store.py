@@ -171,7 +171,7 @@ def test_newer_formats_are_refused(bench, monkeypatch):
     edit("results/runs/latest.json", '{\n "format": 2', '{\n "format": 3, "novelty": 1')
     assert "upgrade rnae-bench" in bench.error("leaderboard")
     edit("models/mine.toml", "format = 2", "format = 3")
-    assert "upgrade rnae-bench" in bench.error("models")
+    assert "upgrade rnae-bench" in " ".join(bench("models").output.split())
 
 
 def test_a_named_run_keeps_its_numbers(bench):
