@@ -62,7 +62,7 @@ def test_a_module_in_memory_gives_its_own_line():
 @pytest.mark.parametrize(
     ("ours", "command"),
     [
-        ("evaluation.evaluator.add_noise", f"{RUN} mine"),
+        ("evaluation.corrupting.add_noise", f"{RUN} mine"),
         ("evaluation.attack_state.AttackState.judge", f"{RUN} mine"),
         ("leaderboard.board.section_errors", "leaderboard"),
         ("zoo.fitting.choose_weights", REGISTER.replace("bad.py", "net.py")),

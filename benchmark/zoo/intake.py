@@ -127,5 +127,8 @@ def _announce(card: Card) -> None:
         f"Registered {card.name}: {card.origin.clean_accuracy:.2%} clean accuracy on "
         f"{card.origin.clean_images:,} {card.dataset} images; {against}."
     )
-    if needs := [*card.depends_on, *card.reads]:
-        say(f"It needs these wherever it is run: {', '.join(needs)}.")
+    if card.depends_on:
+        say(f"It needs these packages wherever it is run: {', '.join(card.depends_on)}.")
+    if card.reads:
+        more = f", and {len(card.reads) - 3} more" if card.reads[3:] else ""
+        say(f"It reads files outside the workspace: {', '.join(card.reads[:3])}{more}.")
