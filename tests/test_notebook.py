@@ -2,6 +2,7 @@
 
 import json
 import sys
+import threading
 from pathlib import Path
 
 import nbclient
@@ -91,3 +92,14 @@ def test_the_example_notebook_runs(monkeypatch):
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     assert {"text/html", "image/png"} <= {kind for each in outputs for kind in each.get("data", ())}
     assert "at most 16/255" in outputs[-1]["text"]
+
+
+def test_a_module_that_cannot_be_copied_whole_is_shared_or_refused_and_never_changed():
+    net = trained_net().train()
+    net.lock, before = threading.Lock(), net.features[1].running_mean.clone()
+    assert api.evaluate(net, (PIXELS[:20], LABELS[:20]), levels=[0.01]).frame()["rank"][0] == 1
+    forward = net.forward
+    net.forward = lambda x: forward(x)
+    with pytest.raises(api.BenchError, match="still calls the original"):
+        api.evaluate(net, (PIXELS, LABELS))
+    assert torch.equal(net.features[1].running_mean, before)

@@ -114,6 +114,14 @@ def test_what_hangs_on_a_closure_or_an_unnamed_file_is_measured_anew():
             assert run(kind="corruption", **table)["t:accuracy"]["mine"] == expected
 
 
+def test_a_function_that_reads_the_environment_is_measured_anew(monkeypatch):
+    Path("env.py").write_text("import os\ndef f(x, level): return x * float(os.environ['BY'])")
+    for by in (1, 0):
+        monkeypatch.setenv("BY", str(by))
+        expected = pytest.approx(accuracy(digits()[0][:100] * by))
+        assert run(kind="corruption", method="env.py:f")["t:accuracy"]["mine"] == expected
+
+
 def test_workers_get_the_code_and_every_model_the_same_noise(bench):
     bench.register("twin", "--force", baseline="mine")
     noise = {"method": "lab/mine.py:noise", "kind": "corruption", "sigma": 0.2, "levels": [1, 2]}

@@ -132,3 +132,16 @@ def test_what_an_earlier_release_stored_of_a_randomised_model_is_not_reused(
         api.run("noisy", protocol="quick.toml", images=40, fresh=fresh) for fresh in (False, True)
     )
     assert stored.equals(fresh) and (40 * stored["clean"][0]) % 1
+
+
+@pytest.mark.parametrize(("share", "factor"), [(0.5, -1), (0.1, -100), (0.0, -1)])
+def test_a_gradient_that_is_false_on_only_some_draws_is_caught(share, factor):
+    def bent(x):
+        x = x + 0.05 * torch.randn_like(x)
+        return x.detach() + (x - x.detach()) * (factor if torch.rand(()) > 1 - share else 1)
+
+    pixels, labels = (part[:60] for part in digits())
+    prepared = prepare(Wrapped(trained_net(), before=bent), pixels, labels)
+    prepared.agreement = 1  # as when two averages agree by chance
+    found = [finding.check for finding in run_checks(prepared, pixels, labels, []).findings]
+    assert "slopes" in found if share else not found

@@ -112,8 +112,21 @@ def test_a_familys_name_selects_its_models_and_serves_as_baseline(bench):
     bench(PATTERN)
     board = bench.quick("mix-up", "--images 40 --baseline plain")
     assert {m["name"]: m["baseline"] for m in board["models"]} == dict.fromkeys(
-        ["mix-up-s2", "mix-up-s3", "plain-s2"], "plain-s2"
+        ["mix-up-s2", "mix-up-s3", "plain-s2", "plain-s10"], "plain-s2"
     )
+    assert bench.quick("plain", "--images 40")["by_name"].keys() == {"plain-s2", "plain-s10"}
+
+
+def test_changed_options_are_never_passed_over_and_replace_corrects_a_family(bench, workspace):
+    bench(PATTERN)
+    assert "differ in its arguments" in bench.error(PATTERN, "--arch-arg hidden=16")
+    Path("net.py").write_text(MODEL_FILE.replace("classes=10", "classes=10, note=0"))
+    assert "differ in its code" in bench.error(PATTERN)
+    assert "4 added" in bench(PATTERN, "--replace").stderr
+    bench("unregister mix-up")
+    bench("unregister plain-s10")
+    bench("register runs/plain/seed10.pt --name plain-s2 --replace --arch-arg note=1")
+    assert own_cards(workspace)["plain-s2"].arguments == {"note": 1}
 
 
 def test_a_damaged_card_stops_only_its_own_model(bench):

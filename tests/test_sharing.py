@@ -10,6 +10,7 @@ from small_models import MODEL_FILE
 from benchmark import api
 from benchmark.store import exchange
 from benchmark.store.housekeeping import MEASURING
+from benchmark.store.runs import without_folders
 
 
 @pytest.fixture
@@ -100,3 +101,18 @@ def test_pruning_shows_first_and_frees_only_what_no_run_uses(bench, exported, wo
     bench("prune --yes")
     assert len(list(Path("results").rglob("*.parquet"))) == 4
     assert bench.quick("b", "--images 100")["measured_units"] == 0
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "file:///home/alice/u",
+        "sqlite:////home/alice/x.db",
+        "/a/b:/home/alice/lib",
+        "~alice/logs",
+        r"C:\Users\alice\w",
+    ],
+)
+def test_no_form_of_a_path_keeps_its_users_name(text):
+    assert "alice" not in without_folders(f"{{'x': '{text}'}}") + without_folders(text)
+    assert without_folders("at 1/255,2/255, hf:lab/net") == "at 1/255,2/255, hf:lab/net"

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -62,6 +63,7 @@ WAYS = {
     "in forward": {"run": "json.load(open('project/conf/shift.json'))"},
     "by name": {"built": "__import__('importlib').import_module('in_lab').SHIFT"},
     "import in forward": {"run": "__import__('in_lab').SHIFT"},
+    "only under attack": {"run": "(__import__('in_lab').SHIFT if x.requires_grad else 0.01)"},
     "sys.path": {
         "top": "sys.path.insert(0, str(HERE.parent)); import in_project as p",
         "run": "p.SHIFT",
@@ -107,10 +109,27 @@ def test_a_change_that_no_file_shows_is_caught_by_the_outputs(monkeypatch, store
     monkeypatch.setenv("SHIFT", "0.02")
     with pytest.raises(api.BenchError, match="no longer computes what it did"):
         run()
+    register(built="float(os.environ.get('SHIFT', 0))", top="import rich" * stored, replace=True)
+    work = run(dry_run=True)
+    assert work["stored"].tolist() == [0, 0]
+
+
+def test_a_model_that_writes_a_log_and_reads_through_compiled_code():
+    Path("logs").mkdir()
+    safetensors.torch.save_file({"shift": torch.tensor(0.01)}, "shift.safetensors")
+    top = "import safetensors.torch as st; open('logs/log', 'w').close()"
+    register(top, "st.load_file('shift.safetensors')['shift'].clone()")
+    shutil.rmtree("logs")
+    Path("shift.safetensors").unlink()
+    torch.testing.assert_close(api.load("m", workspace="ws")(PIXELS), trained_net()(PIXELS + 0.01))
 
 
 @pytest.mark.parametrize(
-    "built", ["np.random.default_rng().random() / 20", "0.02 * (HERE / 'shift.npy').exists()"]
+    "built",
+    [
+        "torch.tensor(np.random.default_rng().random((8, 8), np.float32)) / 20",
+        "0.02 * (HERE / 'shift.npy').exists()",
+    ],
 )
 def test_a_model_that_cannot_be_built_twice_is_refused(built):
     with pytest.raises(api.BenchError, match="computes something else"):

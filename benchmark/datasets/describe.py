@@ -17,6 +17,8 @@ from benchmark.messages.errors import BenchError, look_up
 from benchmark.workspace.layers import Workspace
 from benchmark.workspace.records import read_text
 
+SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
+
 
 class Expected(NamedTuple):
     """What a published model takes."""
@@ -117,6 +119,8 @@ def _class_map(
 ) -> tuple[dict[str, int], int | None]:
     """Each class's logit, and the number of logits where the choice implies one."""
     names = source.all_classes if isinstance(source, Folder) else sorted(set(source.classes))
+    if classes is None and {name.lower() for name in names} <= SPLITS:
+        raise BenchError(f"{path} holds splits, not classes. Name one, as in {path / names[-1]}.")
     if classes is None:
         classes = "numbers" if _numbered(names) else "sorted"
         in_order = classes == "sorted" or list(map(int, names)) == list(range(len(names)))
@@ -133,7 +137,7 @@ def _class_map(
             raise BenchError(f"--classes numbers needs every class in {path} to be a number.")
         return {name: int(name) for name in names}, None
     lines = [line.strip() for line in read_text(Path(classes), "class list").rstrip().splitlines()]
-    if "" in lines or len(set(lines)) < len(lines):
+    if not lines or "" in lines or len(set(lines)) < len(lines):
         raise BenchError(
             f"The class list {classes} has an empty or repeated line. "
             "It must name one class a line, in the order of the logits."

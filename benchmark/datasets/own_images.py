@@ -16,6 +16,11 @@ from benchmark.workspace.hashing import fingerprint
 class OwnImages(Images):
     def __init__(self, record: OwnDataset, root: Path, source: Source | None = None) -> None:
         self.record = record
+        if not source and not (root / record.path).exists():
+            raise BenchError(
+                f"The test set {root / record.path} does not exist. "
+                f"If it has moved, correct `path` in datasets/{record.name}.toml."
+            )
         self.source = source or open_source(root / record.path)
         if unmapped := sorted(set(self.source.classes) - set(record.classes)):
             raise BenchError(

@@ -12,6 +12,7 @@ from benchmark.evaluation.margin.curve import CurveSearch
 from benchmark.evaluation.pools import attack_pairs
 from benchmark.evaluation.prepared_model import PreparedModel
 from benchmark.hardware.determinism import seeded
+from benchmark.messages.console import say
 from benchmark.messages.errors import BenchError
 from benchmark.speed.clean_gradients import CleanGradients
 from benchmark.threats.methods import CURVE, MARGIN
@@ -52,8 +53,13 @@ class BallCount:
             if count >= FEWEST_TO_REFUSE and not self.inside[method]:
                 raise BenchError(
                     f"All {count} examples of {method} lie outside the ball at these levels, so it "
-                    "says nothing about robustness there. Use an attack that keeps to ε and "
-                    f"[0, 1], such as {MARGIN}, or the norm and levels that this one works in."
+                    "says nothing about robustness there. An example must lie within ε and "
+                    f"[0, 1], with no NaN. Mend the attack, set its `norm`, or use {MARGIN}."
+                )
+            if count:
+                say(
+                    f"{method}: {count} of {count + self.inside[method]} examples do not count. "
+                    "They lie outside ε or [0, 1], or hold a NaN."
                 )
 
 

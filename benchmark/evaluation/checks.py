@@ -9,7 +9,7 @@ from benchmark.classifiers.averaging import LEAST_AGREEMENT, differ
 from benchmark.classifiers.gradients import EVERY_RIVAL, input_gradient_and_margin
 from benchmark.evaluation.attack_state import AttackState
 from benchmark.evaluation.cross_check import fooled_by_art
-from benchmark.evaluation.finite_differences import Slopes
+from benchmark.evaluation.finite_differences import Slopes, least_truthful_draw
 from benchmark.evaluation.margin.search import Descent, MarginSearch
 from benchmark.evaluation.pools import attack_pairs
 from benchmark.evaluation.prepared_model import PreparedModel
@@ -155,7 +155,10 @@ def _masking_by_draws(
     if (left := int((shares(UNBOUNDED, 1.0) > 0.5).sum())) > MOST_MISSED * sample:
         reason = f"PGD with no limit on the change fails on {left} of {sample} images"
         yield Finding(check="unbounded", reason=reason)
-    if false := _false_gradients(prepared.frozen(), right, eps):
+    few = right[0][: min(SLOPE_IMAGES, prepared.batching.size)]
+    batch = few, right[1][: len(few)]
+    draws = (prepared.frozen(seed) for seed in (0, least_truthful_draw(prepared, *batch)))
+    if false := next(filter(None, (_false_gradients(each, batch, eps) for each in draws)), None):
         yield false
     if baselines:
         transferred = torch.stack([shares(TRANSFER, eps, each) for each in baselines]).amin(0)

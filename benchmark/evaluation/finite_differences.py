@@ -21,6 +21,8 @@ ALLOWED, PER_ROUGHNESS = 0.02, 3
 STAIRCASE = 0.1
 PATHS, PATH_POINTS, ALLOWED_ON_PATHS = (0.01, 0.03, 0.08, 0.2), 4, 0.03
 
+SCREENED_DRAWS = 64
+
 
 class Slopes:
     """Of each image's margin over its nearest rival, along a few random directions."""
@@ -77,6 +79,26 @@ class Slopes:
             return input_gradient_and_margins(self.prepared.logits, *batch)[0]
 
         return torch.cat(self.prepared.batching.map(len(points), of))
+
+
+def least_truthful_draw(prepared: PreparedModel, pixels: Tensor, labels: Tensor) -> int:
+    """The seed at which a randomised model's gradient is furthest out along its own direction.
+
+    What a seed draws hangs on the size of the batch, so go on with these very images.
+    """
+
+    def error(seed: int) -> float:
+        model = prepared.frozen(seed).logits
+        with torch.no_grad():
+            here, rivals = margins_of(model(pixels), labels).min(1)
+        gradient = input_gradient_and_margins(model, pixels, labels, rivals)[0]
+        step = (pixels + STEPS[1] * gradient.sign()).clamp(0, 1) - pixels
+        with torch.no_grad():
+            there = margins_of(model(pixels + step), labels).gather(1, rivals[:, None])[:, 0]
+        claimed, measured = (gradient * step).sum().double(), (here - there).sum().double()
+        return float(((claimed - measured).abs() / (claimed + measured.abs())).nan_to_num(1))
+
+    return max(range(SCREENED_DRAWS), key=error)
 
 
 def _apart(first: Tensor, second: Tensor) -> Tensor:

@@ -45,12 +45,12 @@ def all_seeded(seed: int, device: Device) -> Iterator[None]:
 class Frozen(nn.Module):
     """A randomised model that makes the same draws at every call."""
 
-    def __init__(self, model: nn.Module, device: Device) -> None:
+    def __init__(self, model: nn.Module, device: Device, seed: int = 0) -> None:
         super().__init__()
-        self.model, self.device, self.training = model, device, False
+        self.model, self.device, self.seed, self.training = model, device, seed, False
 
     def forward(self, pixels: Tensor) -> Tensor:
-        with all_seeded(0, self.device):
+        with all_seeded(self.seed, self.device):
             return self.model(pixels)
 
 

@@ -49,10 +49,10 @@ class PreparedModel:
         batching = Batching(mean, self._probe[0][:2], self.device)  # it holds every draw's graph
         return Searcher(mean, self.device, batching, self._probe, fast=False)
 
-    def frozen(self) -> PreparedModel:
+    def frozen(self, seed: int = 0) -> PreparedModel:
         """A randomised model as an ordinary one, which makes the same draws at every call."""
         other = copy.copy(self)
-        other.original, other.draws = Frozen(self.original, self.device), 0
+        other.original, other.draws = Frozen(self.original, self.device, seed), 0
         other.logits = self.logits.around(other.original)
         other.searcher = Searcher(other.logits, self.device, self.batching, self._probe, fast=False)
         return other

@@ -20,7 +20,7 @@ from benchmark.store.runs import TRANSFER
 from benchmark.threats.methods import CURVE, MARGIN
 from benchmark.threats.protocol import built_in_threats, is_built_in, split_rank_by
 from benchmark.threats.threat import Threat
-from benchmark.zoo.baselines import named_baseline
+from benchmark.zoo.baselines import named_baseline, with_its_seeds
 from benchmark.zoo.catalog import Zoo
 from benchmark.zoo.models import Model
 
@@ -126,14 +126,20 @@ class DatasetPlan:
         return find_stored(self.request.workspace, plan.keys[threat], blocks, usable)
 
     def _add_baselines(self, plan: ModelPlan) -> None:
-        while plan.baseline in self.zoo and plan.baseline not in self.models:
-            plan = self._plan(self.zoo[plan.baseline], False, False)
-            self.models[plan.model.name] = plan
+        for name in with_its_seeds(plan.baseline, self.zoo):
+            if name not in self.models:
+                self.models[name] = self._plan(self.zoo[name], False, False)
+                self._add_baselines(self.models[name])
 
     def _add_stored_peers(self) -> None:
         baselines = {plan.baseline for plan in self.models.values()}
         for name, model in self.zoo.items():
-            if name not in self.models and model.card.baseline in baselines:
+            # Not those of a family, which would be ranked on whichever seeds happen to be stored.
+            if (
+                name not in self.models
+                and model.card.baseline in baselines
+                and not model.card.family
+            ):
                 plan = self._plan(model, False, False)
                 if not plan.error and not self.has_work(plan):
                     self.models[name] = plan

@@ -127,7 +127,7 @@ def _key(outcomes: Outcomes) -> str:
 def _shareable(run: Run) -> dict[str, Any]:
     def scrubbed(value: Any) -> Any:
         if isinstance(value, dict):
-            return {key: scrubbed(item) for key, item in value.items()}
+            return {without_folders(key): scrubbed(item) for key, item in value.items()}
         if isinstance(value, list):
             return list(map(scrubbed, value))
         return without_folders(value) if isinstance(value, str) else value

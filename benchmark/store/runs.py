@@ -23,11 +23,13 @@ TRANSFER = "transfer"  # the protocol of a transfer matrix, and its default name
 FOLDERS = re.compile(
     r"""(?<![^\s'"(=])(?:~?/|[A-Za-z]:\\|~\\)(?:[^\s/\\:,;'"]+(?: [^\s/\\:,;'"]+){0,3}[/\\])+"""
 )
+# What is left of paths inside other text, such as a URL, a PATH or ~user/.
+NESTED_PATH = re.compile(r"""~\w+[/\\]|[/\\][^\s'",]*[/\\]""")
 
 
 def without_folders(text: str) -> str:
     """For what gets shared: each file's name, and not where it lies."""
-    return FOLDERS.sub("", text.replace(str(Path.home()), "~"))
+    return NESTED_PATH.sub("", FOLDERS.sub("", text.replace(str(Path.home()), "~")))
 
 
 class Series(Record):

@@ -52,7 +52,8 @@ def with_own_code(stage: Stage, folder: Path) -> Stage:
     hashes = {name: bytes_sha256(content) for name, content in files.content.items()}
     loose = sorted(map(file_sha256, files.packages))
     code = fingerprint(hashes, loose, _mapped(settings, lambda v: v if _is_plain(v) else None))
-    function = OwnFunction(spec, settings, files.content, frozenset(files.packages), all(plain))
+    is_whole = all(plain) and not files.reads_environment
+    function = OwnFunction(spec, settings, files.content, frozenset(files.packages), is_whole)
     fields = {"method": f"{path.name}:{name}", "code": code[:24], "function": function}
     return stage.model_copy(update=fields | {"settings": shown})
 
@@ -62,6 +63,7 @@ class _Files:
         self.home, self.protocol_folder = home, protocol_folder
         self.content: dict[str, bytes] = {}
         self.packages: set[Path] = set()
+        self.reads_environment = False
 
     def add_code(self, path: Path) -> None:
         """With the neighbours that it imports anywhere, and those that its strings name."""
@@ -73,6 +75,8 @@ class _Files:
         except SyntaxError as error:
             raise BenchError(f"Cannot read {name}, line {error.lineno}: {error.msg}.") from None
         for node in nodes:
+            word = getattr(node, "attr", None) or getattr(node, "id", None)
+            self.reads_environment |= word in ("environ", "getenv")
             for start, module in _imported(node, path, self.home):
                 self._add_module(start, module.split("."))
             is_text = isinstance(node, ast.Constant) and isinstance(node.value, str)

@@ -1,5 +1,6 @@
 """A protocol: named threats, and the one to rank by."""
 
+import re
 from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
@@ -33,7 +34,7 @@ class Protocol(Record):
                 for dataset in ["", *_levels_for(table)]:
                     _threat(name, table, dataset)
             except (BenchError, ValueError) as error:
-                cause = str(error).removeprefix("Bad threat: ").replace("stages.0: ", "")
+                cause = re.sub(r"stages\.\d+(: |\.)", "", str(error).removeprefix("Bad threat: "))
                 raise ValueError(f"threats.{name}: {cause}") from None
         try:
             split_rank_by(self.ranking, self.threats)

@@ -86,6 +86,8 @@ class Record(BaseModel):
             cause = first["msg"].removeprefix("Value error, ")
             if first["type"] == "missing":
                 cause = "this key is missing; add it"
+            elif first["type"] == "too_short":
+                cause = "it is empty"
             where = f" {source}" if source else ""
             message = f"Bad {cls.KIND}{where}: {place + ': ' if place else ''}{cause}"
             raise BenchError(message if message[-1] in ".?" else f"{message}.") from None

@@ -40,6 +40,16 @@ def named_baseline(name: str, zoo: Zoo, coming: Collection[str] = ()) -> str:
     return name
 
 
+def with_its_seeds(name: str, zoo: Zoo) -> list[str]:
+    """The model, if there is one, and the last epoch of each seed of its family."""
+    if name not in zoo or not (family := zoo[name].card.family):
+        return [name] * (name in zoo)
+    kin = sorted(
+        (m.card for m in zoo.values() if m.card.family == family), key=lambda c: c.origin.epoch or 0
+    )
+    return [name, *{card.origin.seed: card.name for card in kin}.values()]
+
+
 def require_baseline(baseline: str, dataset: Dataset, zoo: Zoo) -> None:
     if not dataset.suits(theirs := look_up("baseline", baseline, zoo).card.dataset):
         raise BenchError(f"The baseline '{baseline}' is for {theirs}, not {dataset.name}.")

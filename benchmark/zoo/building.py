@@ -78,9 +78,11 @@ def make_blueprint(architecture: str, arguments: dict[str, Any], pixels: Tensor)
 
     def use(built: tuple[nn.Module, Sandbox]) -> None:
         # A fault here is found again, and reported, once the weights are in.
-        with fresh_process_state(0), contextlib.suppress(Exception), torch.no_grad():
+        with fresh_process_state(0), contextlib.suppress(Exception):
             built[0].float().eval()
-            built[0](pixels.clone())
+            for gradients in (False, True):
+                with torch.set_grad_enabled(gradients):
+                    built[0](pixels.clone().requires_grad_(gradients).clone())
 
     files, (network, sandbox) = capture(home, build, use, arguments)
     if not files.code:  # an installed package

@@ -4,6 +4,7 @@ import ast
 import os
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import chdir
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from benchmark.zoo.observing import Observation, observing
 from benchmark.zoo.sandbox import ALWAYS_THERE, Sandbox, place_of
 
 MAX_COPIED_BYTES = 2**30
+PLACEHOLDER = ".bench-folder"  # keeps, in the copy, a folder that the code writes to
 
 
 @dataclass(frozen=True)
@@ -34,27 +36,34 @@ def capture[T](
     """
     cwd, imported = Path.cwd(), set(sys.modules)
     in_place = Sandbox(home, cwd)
-    made, seen, opens_when_used = _watch(in_place, build, use, arguments)
-    files = _within_the_limit(seen.files)
-    anchors = [home, cwd if seen.uses_cwd or not all(_below(home, files)) else home]
-
-    trial, root = _copied(files, *anchors)
-    copy = Sandbox.of_copy(trial.code, trial.layout)
-    try:
-        _, seen_again, _ = _watch(copy, build, use, arguments)
-    except BenchError as error:
-        raise BenchError(
-            f"The code runs in place, but not from a copy of the files that it opens, up to 1 GiB. "
-            f"Pass the path of what it lacks as an argument. {error}"
-        ) from error
+    made, seen, opens_when_used = _watch(in_place, build, use)
+    nodes = [node for path in seen.files if path.suffix == ".py" for node in _nodes(path)]
+    logs = {p.with_name(PLACEHOLDER) for p in seen.written if {home, cwd} & {*p.parent.parents}}
+    constants = [node.value for node in nodes if isinstance(node, ast.Constant)]
+    # Only if the copy fails is every file that the code names taken along.
+    for named in (arguments, [arguments, constants]):
+        _note_named(seen, in_place, named)
+        files = _within_the_limit(seen.files)
+        anchors = [home, cwd if seen.uses_cwd or not all(_below(home, files)) else home]
+        trial, root = _copied(files | logs, *anchors)
+        copy = Sandbox.of_copy(trial.code, trial.layout)
+        try:
+            _, seen_again, _ = _watch(copy, build, use)
+            _note_named(seen_again, copy, named)
+            break
+        except BenchError as error:
+            if named is not arguments:
+                raise BenchError(
+                    "The code runs in place, but not from a copy of the files that it opens, up to "
+                    f"1 GiB. Pass the path of what it lacks as an argument. {error}"
+                ) from error
     assert copy.root
     kept = {path for path in files if copy.root / path.relative_to(root) in seen_again.files}
     outside = {path for path in seen_again.files if not path.is_relative_to(copy.root)}
     if not seen_again.uses_cwd and all(_below(home, kept)):
         anchors = [home, home]
-    final, _ = _copied(kept, *anchors)
+    final, _ = _copied(kept | logs, *anchors)
 
-    nodes = [node for path in kept if path.suffix == ".py" for node in _nodes(path)]
     late = (ast.walk(node) for node in nodes if isinstance(node, ast.FunctionDef))
     own = {"", *(name.partition(".")[0] for name in in_place.modules)}
     lazy = opens_when_used or any(own & _imports(list(inside)) for inside in late)
@@ -67,27 +76,35 @@ def capture[T](
 
 
 def _watch[T](
-    sandbox: Sandbox, build: Callable[[Sandbox], T], use: Callable[[T], object], arguments: object
+    sandbox: Sandbox, build: Callable[[Sandbox], T], use: Callable[[T], object]
 ) -> tuple[T, Observation, bool]:
     with observing() as seen, sandbox.importing():
         made = build(sandbox)
         with observing() as in_use:
             use(made)
-        for text in _texts(arguments):
-            seen.note(text)
     for module in sandbox.modules.values():
         seen.note(place_of(module))
     return made, seen, bool(in_use.files)
 
 
+def _note_named(seen: Observation, sandbox: Sandbox, named: object) -> None:
+    with chdir(sandbox.cwd or sandbox.home):
+        for text in _texts(named):
+            seen.note(text if Path(text).is_file() else str(sandbox.home / text))
+
+
 def _copied(files: Collection[Path], home: Path, cwd: Path) -> tuple[Captured, Path]:
     """The files keep their places towards each other. Also gives the folder that holds them all."""
     root = Path(os.path.commonpath([home, cwd, *(path.parent for path in files)]))
-    code = {path.relative_to(root).as_posix(): path.read_bytes() for path in sorted(files)}
+    code = {path.relative_to(root).as_posix(): _content(path) for path in sorted(files)}
     layout = CodeLayout(
         home=home.relative_to(root).as_posix(), cwd=cwd.relative_to(root).as_posix()
     )
     return Captured(code, layout), root
+
+
+def _content(path: Path) -> bytes:
+    return b"" if path.name == PLACEHOLDER else path.read_bytes()
 
 
 def _within_the_limit(files: set[Path]) -> set[Path]:

@@ -80,6 +80,7 @@ class Origin(Record):
     clean_images: int | None = None  # how many test images that was measured on
     file: str | None = None  # the name of a registered file
     sha256: Sha256 | None = None  # of that file
+    key: str | None = None  # which of its sets of weights
     revision: str | None = None  # of a model from the hub
     seed: int | None = None
     epoch: int | None = None  # of a checkpoint that is one of several from its training

@@ -62,7 +62,7 @@ class Fitter:
         self, checkpoint: Any, architecture: str | Blueprint, arguments: dict[str, Any]
     ) -> Iterator[Blueprint]:
         if isinstance(architecture, Blueprint):
-            yield architecture
+            yield dataclasses.replace(architecture, arguments=architecture.arguments | arguments)
             return
         if ":" not in architecture:
             arguments = self._our_arguments(checkpoint, arguments)

@@ -15,6 +15,7 @@ from benchmark.zoo.building import Blueprint
 from benchmark.zoo.cards import Card
 from benchmark.zoo.catalog import read_zoo
 from benchmark.zoo.checkpoint_patterns import Checkpoint, find_checkpoints, is_pattern
+from benchmark.zoo.kinship import difference
 from benchmark.zoo.models import Model
 from benchmark.zoo.published import Published, open_published, timm_defaults
 from benchmark.zoo.register import Registrar, Registration
@@ -94,6 +95,8 @@ def _register_each(registrar: Registrar, sources: list[Checkpoint]) -> list[Card
         named_baseline(baseline, registrar.zoo, families)
     sources.sort(key=lambda each: (baseline != each.name, baseline != each.family))
     cards, known, failures = [], 0, dict[str, list[str]]()
+    registrar.outgoing = {each.name for each in sources if registrar.asked.replace}
+    _require_same_options(registrar, sources)
     with progress(len(sources)) as advance:
         for source in sources:
             try:
@@ -111,6 +114,21 @@ def _register_each(registrar: Registrar, sources: list[Checkpoint]) -> list[Card
         raise BenchError("\n".join(lines))
     say(f"Rank them with: bench run --models {','.join(sorted(families))}")
     return cards
+
+
+def _require_same_options(registrar: Registrar, sources: list[Checkpoint]) -> None:
+    """One known file of each family is tried again, or changed options would pass unheeded."""
+    known = {each.family: each for each in reversed(sources) if each.name in registrar.zoo}
+    for source in () if registrar.asked.replace else known.values():
+        model = registrar.zoo[source.name]
+        if model.card.origin.sha256 == file_sha256(Path(source.file)):
+            now = registrar.draft(source.name, source)
+            same_weights = now.card.sha256 == model.card.sha256
+            if what := difference(now.card, now.code, model) or (not same_weights and "weights"):
+                raise BenchError(
+                    f"This would differ in its {what} from {source.name} as it was registered. "
+                    "Add --replace to register all the files anew."
+                )
 
 
 def _already_registered(registrar: Registrar, source: Checkpoint) -> Card | None:

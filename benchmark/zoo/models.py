@@ -99,7 +99,9 @@ class Model:
 
 
 def _meaning(card: Card) -> dict[str, Any]:
-    later = card.model_dump(mode="json", include={"literals", "lone_score", "layout"})
+    later = card.model_dump(
+        mode="json", include={"literals", "lone_score", "layout", "fingerprint"}
+    )
     meaning = card.model_dump(mode="json", include={"arguments", "normalization", "output"})
     return meaning | {key: value for key, value in later.items() if value}
 

@@ -59,7 +59,9 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
         return
     name, flags = os.fsdecode(arguments[0]), arguments[2]
     if flags & (os.O_WRONLY | os.O_RDWR):
-        _observations[-1].written.add(_absolute(name))
+        for observation in _observations:
+            observation.written.add(_absolute(name))
+            observation.uses_cwd |= not Path(name).is_absolute()
     elif not _a_library_is_being_imported(sys._getframe(1)):
         for observation in _observations:
             observation.note(name)

@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import nn
 
-from benchmark.classifiers.copying import private_copy
+from benchmark.classifiers.copying import left_alone, private_copy
 from benchmark.datasets.built_in import BUILT_IN
 from benchmark.datasets.catalog import Dataset, is_recorded, record_dataset
 from benchmark.hardware.determinism import seeded
@@ -53,16 +53,32 @@ class Registrar:
     def __init__(self, registration: Registration) -> None:
         self.asked, self.dataset = registration, registration.dataset
         self.zoo, self.fitter = read_zoo(registration.workspace), Fitter(self.dataset)
+        self.outgoing: set[str] = set()  # models that are about to be replaced
         if self.dataset.own:
             is_recorded(self.dataset.own, registration.workspace)
 
     def add(self, name: str, source: Checkpoint, published: Published | None = None) -> Card:
+        workspace, replace = self.asked.workspace, self.asked.replace
+        require_free(name, workspace, replacing=replace)
+        packed = self.draft(name, source, published)
+        staying = {other: model for other, model in self.zoo.items() if other not in self.outgoing}
+        require_kin(packed.card, packed.code, staying)
+        if self.dataset.own:
+            record_dataset(self.dataset.own, workspace)
+        card = add_model(packed.card, packed.weights, packed.code, workspace, replace=replace)
+        self.zoo[name] = Model(card, workspace.root)
+        self.outgoing.discard(name)
+        return card
+
+    def draft(
+        self, name: str, source: Checkpoint, published: Published | None = None
+    ) -> PackedModel:
         asked, path = self.asked, Path(source.file).expanduser()
-        require_free(name, asked.workspace, replacing=asked.replace)
         baseline = self._baseline(name, source)
         architecture = source.filled_in(asked.architecture)
         arguments = {key: source.filled_in(value) for key, value in asked.arguments.items()}
         origin: dict[str, Any] = {"seed": source.seed, "epoch": source.epoch, "file": path.name}
+        origin["key"] = asked.key
         with seeded(0, choose_device("cpu")):
             checkpoint = published.checkpoint if published else read_checkpoint(path)
             fitted = self.fitter.fit(checkpoint, architecture, arguments, asked.key)
@@ -78,7 +94,6 @@ class Registrar:
         fields = blueprint.card_fields | {"family": source.family}
         fields["sha256"] = bytes_sha256(fitted.weights)
         card = self._card(name, fitted.network(), normalization, baseline, fields, origin)
-        require_kin(card, blueprint.files.code, self.zoo)
         packed = PackedModel(card, "", fitted.weights, dict(blueprint.files.code))
         fingerprint = take_fingerprint(fitted.network(), packed, self.dataset.shape)
         card = card.model_copy(update={"fingerprint": fingerprint})
@@ -88,11 +103,7 @@ class Registrar:
                 "draw random values that the checkpoint does not hold, or look for a file without "
                 "opening it. Keep such values in a buffer, or pass them with --arch-arg."
             )
-        if self.dataset.own:
-            record_dataset(self.dataset.own, asked.workspace)
-        card = add_model(card, fitted.weights, packed.code, asked.workspace, replace=asked.replace)
-        self.zoo[name] = Model(card, asked.workspace.root)
-        return card
+        return dataclasses.replace(packed, card=card)
 
     def adopt(self, name: str, module: nn.Module) -> Model:
         """A snapshot of the caller's module, which is itself left exactly as it was."""
@@ -101,7 +112,8 @@ class Registrar:
             raise BenchError(f"'{name}' is a {type(module).__name__}, not an nn.Module.")
         network = private_copy(module)
         fields = {"architecture": f"{type(network).__name__} in memory"}
-        card = self._card(name, network, self.asked.normalization, None, fields, {})
+        with left_alone(module):
+            card = self._card(name, network, self.asked.normalization, None, fields, {})
         return Model(card, self.asked.workspace.root, module=network.cpu())
 
     def _baseline(self, name: str, source: Checkpoint) -> str | None:
