@@ -23,7 +23,7 @@ def entry(name, baseline, family=None, *, code=None, checks=None, **origin):
         baseline=baseline,
         family=family,
         normalization=Normalization.named("none"),
-        origin=Origin(**origin),
+        origin=Origin(**{"file": "w.pt"} | origin),
     )
     return Entry(name=name, baseline=baseline, card=card, code=code, checks=checks)
 

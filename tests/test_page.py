@@ -76,6 +76,8 @@ def test_families_lead_and_the_page_suits_phone_dark_mode_and_paper(page):
 
     page.set_viewport_size({"width": 320, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 320
+    verdict = page.locator("td.verdict").first.bounding_box()
+    assert verdict["x"] + verdict["width"] <= 320
 
     def brightness(selector, part):
         colour = page.eval_on_selector(selector, f"each => getComputedStyle(each).{part}")

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from made_up_runs import board, lab, store
+from made_up_runs import PGD, board, lab, store
 from small_models import board_of, first, outcomes
 
 from benchmark import api
@@ -73,3 +73,11 @@ def test_the_methods_cite_what_the_run_used_and_nothing_else(bench):
     assert cited == set(re.findall(r"@\w+\{(\w+),", found["bibtex"]))
     assert cited == {"madry2018towards", "guo2023attention", "efron1993bootstrap"}
     assert "not corrected" in bench.json("methods --uncorrected")["text"]
+
+
+def test_threats_that_do_not_fit_follow_in_another_table():
+    threats = dict.fromkeys("abcde", PGD["pgd"])
+    _, first_table, second = (
+        boards_output([board(lab(plain=PLAIN), threats)]).text("latex").split(r"\toprule")
+    )
+    assert "a 1-2/255" in first_table and all(f"{name} 1-2/255" in second for name in "bcde")

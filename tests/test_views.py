@@ -182,3 +182,34 @@ def test_the_suggested_next_steps_run(bench):
     assert "  bench versus mine plain --run r" in steps
     for step in steps:
         bench(*([word] for word in shlex.split(step)[1:]))
+
+
+def test_a_lead_under_a_targeted_attack_is_not_called_robustness():
+    aimed = {"aimed": threat(method="pgd", levels=["1/255", "2/255"], target=0)}
+    output = boards_output([board(against_base(0.9, 0.6, 0.4), aimed)])
+    assert "no measure of robustness" in output.document()["boards"][0]["findings"][0]
+    assert "robust" not in " ".join(output.tables()[0].header)
+
+
+def test_a_withheld_verdict_is_not_shown_as_chance():
+    masked = Checks(images=200, findings=[Finding(check="gradient", reason="its gradient is zero")])
+    summary, terms = boards_output([board(against_base(0.9, 0.9, 0.8, checks=masked))]).tables()
+    assert summary.rows[1][-1] == "unjudged" and "one side failed a check" in " ".join(terms.notes)
+
+
+def test_a_finding_says_why_it_differs_from_the_verdict():
+    slight = [
+        (entry(name, "base"), scoring(clean, clean - 0.001, clean - 0.001))
+        for name, clean in (("base", 0.8), ("mine", 0.9))
+    ]
+    found = document(board(slight, rank_by="pgd:accuracy"))
+    assert found["findings"][0].endswith("The verdict rests on RNAE, and is unsure.")
+    assert any("RNAE has no interval for pgd" in note for note in found["notes"])
+
+
+def test_only_a_command_that_repeats_the_run_is_shown():
+    def command(file, **fields):
+        return document(board([(entry("m", "m", file=file), BASE[1])], **fields))["command"]
+
+    assert "--protocol standard --rank-by pgd --only pgd " in command("m.pt", protocol="standard")
+    assert command("m.pt", protocol="custom") is None and command(None) is None

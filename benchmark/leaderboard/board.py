@@ -140,6 +140,8 @@ class Board:
     def notes(self) -> list[str]:
         fixed_levels = self.run.protocol in (CORRUPTIONS, CURVE)
         notes = board_notes(self.scorer, self.lineup, advise_levels=not fixed_levels)
+        if self.run.imported:
+            notes.append("This run was imported: its numbers were measured elsewhere.")
         return notes + list(dict.fromkeys(self.families.notes if self.by_family else ()))
 
 

@@ -17,6 +17,7 @@ STUDY_DOI = "10.57237/j.se.2023.01.005"
 def board_notes(scorer: Scorer, lineup: Lineup, *, advise_levels: bool) -> list[str]:
     notes = list(_saturation_notes(scorer, lineup)) if advise_levels else []
     entries = scorer.section.entries
+    notes += _missing_intervals(scorer, lineup)
     if randomised := [entry.name for entry in entries if entry.checks and entry.checks.draws]:
         notes.append(
             f"Randomised: {', '.join(randomised)}. Accuracy is a mean over fresh random draws, "
@@ -51,3 +52,14 @@ def _saturation_notes(scorer: Scorer, lineup: Lineup) -> Iterator[str]:
         )
         if note:
             yield note if len(lineup) == 1 else f"Against {head.name}: {note}"
+
+
+def _missing_intervals(scorer: Scorer, lineup: Lineup) -> Iterator[str]:
+    for head, _ in lineup:
+        drops = {t: scorer.contrasts.rates(head, (t,), "added") for t in scorer.section.threats}
+        if slight := [t for t, drop in drops.items() if (drop.mean(1)[0, 1:] <= 0).any()]:
+            mean = ", or for the mean," * (len(scorer.columns) > len(drops))
+            yield (
+                f"RNAE has no interval for {', '.join(slight)}{mean} since {head.name} may lose "
+                "no accuracy there. Add images, raise the levels, or leave that out with --only."
+            )

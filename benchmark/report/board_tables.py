@@ -16,8 +16,10 @@ from benchmark.report.wording import (
     listed,
     measure_name,
     robust_heading,
+    shown_verdict,
     threat_phrase,
     unit,
+    why_not_robust,
 )
 
 POWER_TERMS = [
@@ -85,7 +87,7 @@ def summary_table(board: Board, baseline: str, rows: list[Row]) -> Table:
             *_lead(board, row),
             percent(row[f"{column}:accuracy"]),
             *with_interval(row, column, "rnae"),
-            verdict_cell(row, column),
+            shown_verdict(row, column),
             *(with_interval(row, column, "nae") if shows_nae else ()),
             *(_marked(row, other) for other in others),
         ]
@@ -112,7 +114,7 @@ def level_tables(board: Board, baseline: str, rows: list[Row]) -> Iterator[Table
                 *(percent(row[f"{column}:{level}"]) for level in levels),
                 number(row[f"{column}:nae"], ".3f"),
                 *with_interval(row, column, "rnae"),
-                verdict_cell(row, column),
+                shown_verdict(row, column),
             ]
             for row in rows
         ]
@@ -159,21 +161,17 @@ def with_interval(row: Row, column: str, ratio: str) -> list[str]:
     return [number(value, ".3f"), "" if row["name"] == row["baseline"] else span(low, high)]
 
 
-def verdict_cell(row: Row, column: str) -> str:
-    return "baseline" if row["name"] == row["baseline"] else str(row[f"{column}:verdict"])
-
-
 def _marked(row: Row, column: str) -> str:
-    value = number(row[f"{column}:rnae"], ".3f")
-    unjudged = row["name"] == row["baseline"] or math.isnan(row[f"{column}:rnae_low"])
-    return value + ("" if unjudged else MARKS[row[f"{column}:verdict"]])
+    mark = MARKS.get(shown_verdict(row, column), "")
+    return number(row[f"{column}:rnae"], ".3f") + mark * (not math.isnan(row[f"{column}:rnae_low"]))
 
 
 def cross_check_note(board: Board) -> str | None:
     """Not beside a weak attack, which it would seem to endorse: ART only checks our own PGD."""
     entries = board.section.entries
     checked = [entry.checks for entry in entries if entry.checks and entry.checks.cross_check]
-    if not checked or any(entry.weak_attacks for entry in entries):
+    attacks = [name for name, threat in board.section.threats.items() if threat.is_attack]
+    if not (checked and attacks) or any(why_not_robust(board, name) for name in attacks):
         return None
     agree = sum(all(finding.check != "art" for finding in checks.findings) for checks in checked)
     return f"A second attack library, ART, agrees for {agree} of {len(checked)} models."

@@ -12,7 +12,7 @@ from benchmark.leaderboard.leads import leads
 from benchmark.leaderboard.rows import Row
 from benchmark.leaderboard.seed_variance import MOST_SEEDS
 from benchmark.report.tables import counted, gap_span, percent
-from benchmark.report.wording import measure_name, threat_phrase, unit
+from benchmark.report.wording import measure_name, threat_phrase, unit, why_not_robust
 
 _NAMED = 5  # rows that a note names
 _HOPELESS_IMAGES = 1_000_000
@@ -20,6 +20,15 @@ _MEASURES: dict[str, Measure] = {"rnae": "rnae", "nae": "nae", "accuracy": "gap"
 
 
 def finding(board: Board, baseline: str, rows: list[Row]) -> str:
+    return _standing(board, baseline, rows) + caveat(board)
+
+
+def caveat(board: Board) -> str:
+    why = why_not_robust(board, board.ranking[0])
+    return f" But {why}, so this is no measure of robustness." if why else ""
+
+
+def _standing(board: Board, baseline: str, rows: list[Row]) -> str:
     column, metric = board.ranking
     under = f"Under {threat_phrase(board, column)}"
     ranked = [row for row in rows if row["rank"]]
@@ -80,8 +89,11 @@ def _alone(board: Board, name: str) -> Competitor:
 def judgement(board: Board, row: Row) -> str:
     """Of a row's gap in accuracy to its baseline, and of the ratio that it is ranked by."""
     column, metric = board.ranking
-    if row[f"{column}:verdict"] == "unknown":
+    verdict = row[f"{column}:verdict"]
+    if verdict == "unknown":
         return "With a single training seed on one side, it is unknown whether that is real"
+    if board.is_printed:
+        return "The figures are copied from the study, with no intervals, so that could be chance"
     if math.isnan(row[f"{column}:gap_low"]):
         return "There is no interval, so that could be chance"
     measure = _MEASURES[metric]
@@ -97,6 +109,8 @@ def judgement(board: Board, row: Row) -> str:
     loses = f"{row['name']} loses {'less' if ratio == 'better' else 'more'} of its clean accuracy"
     if "suspect" in (gap, ratio):
         said = "A failed check could explain that"
+    elif verdict == "mixed" and measure == "rnae" and gap == "unsure":
+        said = f"The evidence is mixed: that gap could be chance, yet {loses}"
     elif gap == ratio:
         said = "That could be chance" if gap == "unsure" else f"The difference is real {scope}"
     elif ratio == "unsure":
@@ -107,7 +121,10 @@ def judgement(board: Board, row: Row) -> str:
         said = f"That gap could be chance, but {scope}, {loses}"
     else:
         said = f"The evidence is mixed: that gap is real {scope}, yet {loses}"
-    return f"{said} ({evidence})"
+    said = f"{said} ({evidence})"
+    if measure != "rnae" and ratio in ("better", "worse") and verdict != ratio:
+        said += f". The verdict rests on {measure_name(board, column, 'rnae')}, and is {verdict}"
+    return said
 
 
 def needs(board: Board, row: Row, column: str) -> str:

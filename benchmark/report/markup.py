@@ -7,6 +7,7 @@ from benchmark.messages.console import printable
 from benchmark.report.tables import Table
 
 _COLOURED = ("better", "worse", "mixed")
+_PROSE = 40  # characters; a longer cell wraps
 
 
 def to_markdown(table: Table) -> str:
@@ -32,11 +33,14 @@ def to_markdown(table: Table) -> str:
 
 def html_grid(table: Table) -> str:
     kinds = ["number" if numeric else "text" for numeric in table.numeric()]
+    if "verdict" in table.header:
+        kinds[table.header.index("verdict")] += " verdict"
 
     def cell(row: int, column: int, text: str) -> str:
         verdict = f" {text}" if text in _COLOURED and table.header[column] == "verdict" else ""
+        prose = " prose" * (len(text) > _PROSE and " " in text)
         shown = f"<b>{html.escape(text)}</b>" if (row, column) in table.bold else html.escape(text)
-        return f'<td class="{kinds[column]}{verdict}">{shown}</td>'
+        return f'<td class="{kinds[column]}{verdict}{prose}">{shown}</td>'
 
     def words(text: str) -> str:
         """Each in a span, so that a heading need not break at a hyphen."""

@@ -7,9 +7,12 @@ from pathlib import Path
 
 import pandas as pd
 
+from benchmark.evaluation.results import FRESH_DRAWS
 from benchmark.leaderboard.board import CORRUPTIONS, Board
-from benchmark.leaderboard.bootstrap import FEWEST_IMAGES, RESAMPLES
+from benchmark.leaderboard.bootstrap import RESAMPLES
 from benchmark.report import wording
+from benchmark.report.board_tables import cross_check_note
+from benchmark.report.findings import caveat
 from benchmark.report.latex import escaped
 from benchmark.report.output import Output
 from benchmark.report.provenance import shareable
@@ -21,24 +24,15 @@ type Piece = str | tuple[str]  # text, or the key of a reference
 
 _PGD, _CROCE = "madry2018towards", "croce2020reliable"
 _STUDY = "guo2023attention"
-_ATTACKS = {
-    "pgd": ("PGD", _PGD),
-    "pgd-l2": ("PGD", _PGD),
-    MARGIN: ("margin-loss PGD", _PGD),
-    CURVE: ("margin-loss PGD", _PGD),
-    "transfer": ("transferred PGD", _PGD),
-    "fgsm": ("FGSM", "goodfellow2015explaining"),
-    "apgd": ("APGD", _CROCE),
-    "transfer-apgd": ("transferred APGD", _CROCE),
-    "autoattack": ("AutoAttack", _CROCE),
-    "square": ("Square Attack", "andriushchenko2020square"),
-}
-_NOISES = {
-    "gaussian": "Gaussian noise on the 0-255 scale",
-    "salt-pepper": "salt-and-pepper noise",
-    "speckle": "speckle noise",
-    "blur": "Gaussian blur",
-}
+_CITED = (
+    dict.fromkeys(("pgd", "pgd-l2", MARGIN, CURVE, "transfer"), _PGD)
+    | dict.fromkeys(("apgd", "transfer-apgd", "autoattack"), _CROCE)
+    | {"fgsm": "goodfellow2015explaining", "square": "andriushchenko2020square"}
+)
+_MARGIN_WORDS = (
+    "with momentum, against all classes and then each of the nearest, with more steps and "
+    "restarts where little margin is left"
+)
 _UNSAID = ("norm", "sha256")  # the levels name the one, and the other is of a file
 _DATASETS = {"cifar10": "CIFAR-10", "cifar100": "CIFAR-100"}
 
@@ -83,11 +77,26 @@ def _paragraph(board: Board) -> Iterator[Piece]:
     yield (_STUDY,)
     yield ": the accuracy lost, summed over a threat's levels, divided by that of the baseline."
     yield from (f" {term}" for term in wording.mean_term(board))
-    if not board.is_printed and board.images >= FEWEST_IMAGES:
+    rivals = board.rows.query("name != baseline")
+    if rivals[f"{board.ranking[0]}:gap_low"].notna().any():
         yield from _statistics(board)
-    if any(entry.checks and entry.checks.cross_check for entry in section.entries):
+    yield from _checks(board)
+
+
+def _checks(board: Board) -> Iterator[Piece]:
+    entries = board.section.entries
+    checked = {entry.name: entry.checks for entry in entries if entry.checks}
+    if randomised := [name for name, checks in checked.items() if checks.draws]:
+        yield (
+            f" For randomised models ({', '.join(randomised)}), gradients are averaged over draws, "
+            f"and accuracy is the mean over {FRESH_DRAWS} fresh ones."
+        )
+    if cross_check_note(board):
         yield " Models were checked for gradient masking, and our PGD against that of ART"
         yield from (("nicolae2018art",), ".")
+    if failed := [name for name, checks in checked.items() if checks.findings]:
+        yield f" {wording.listed(failed)} failed a check, so no lead of theirs is counted."
+    yield caveat(board)
 
 
 def _threats(board: Board) -> Iterator[Piece]:
@@ -108,17 +117,17 @@ def _threats(board: Board) -> Iterator[Piece]:
 
 
 def _stage(stage: Stage) -> Iterator[Piece]:
-    name, key = _ATTACKS.get(stage.method, (_NOISES.get(stage.method, stage.method), None))
+    name, key = wording.METHOD_NAMES.get(stage.method, stage.method), _CITED.get(stage.method)
     if stage.method.startswith(LIBRARY_PREFIX):
         name, key = f"torchattacks' {name.removeprefix(LIBRARY_PREFIX)}", "kim2020torchattacks"
     yield shareable(name)
     if key:
         yield (key,)
     settings = {key: value for key, value in stage.settings.items() if key not in _UNSAID}
-    words = []
+    words = [_MARGIN_WORDS] * (stage.method in (MARGIN, CURVE))
     if "reach" in settings and "steps" in settings:
         steps = settings.pop("steps")
-        words.append(f"{steps} steps of {settings.pop('reach') / steps:g} ε")
+        words.append(f"{counted(steps, 'step')} of {settings.pop('reach') / steps:g} ε")
     if settings.get("random_start"):
         words.append("a random start")
         del settings["random_start"]

@@ -25,7 +25,7 @@ from benchmark.report.latex import to_latex
 from benchmark.report.listings import transfer_output
 from benchmark.report.markup import html_grid
 from benchmark.report.methods import methods_output
-from benchmark.report.paper import paper_table
+from benchmark.report.paper import group_tables
 from benchmark.report.plot_style import figure_bytes, inline_svg
 from benchmark.report.provenance import checks_table, provenance_tables
 from benchmark.report.standings import standing_tables
@@ -100,7 +100,7 @@ def _summary(board: Board) -> list[dict[str, Any]]:
         {
             "table": board_tables.summary_table(board, baseline, rows),
             "csv": to_csv(frame[frame["baseline"] == baseline]),
-            "latex": to_latex(paper_table(board, baseline, rows)),
+            "latex": "\n".join(map(to_latex, group_tables(board, baseline, rows))),
         }
         for baseline, rows in board.groups()
     ]
@@ -127,7 +127,8 @@ def _template() -> jinja2.Template:
 
     def linked(note: str) -> Markup:
         link = f'<a href="{_STUDY_URL}">{_STUDY_URL}</a>'
-        return Markup(str(escape(note)).replace(_STUDY_URL, link))
+        with_code = re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(note)))
+        return Markup(with_code.replace(_STUDY_URL, link))
 
     pages = jinja2.Environment(loader=jinja2.PackageLoader("benchmark.report", ""), autoescape=True)
     pages.filters |= {"base64": encoded, "linked": linked, "csv": table_csv, "latex": to_latex}

@@ -1,6 +1,8 @@
 """A board as tables for a paper: mean and spread, and bold only where a lead is real."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import batched
 
 from benchmark.leaderboard.board import Board
 from benchmark.leaderboard.contrasts import Measure
@@ -12,46 +14,67 @@ from benchmark.report.findings import finding
 from benchmark.report.standings import standing_tables
 from benchmark.report.tables import Table, percent
 
-_MOST_THREATS = 4  # with more, only the ranking one fits on a page
+_BESIDE_RATIOS, _ALONE = 3, 5  # the threats that fit across a page, beside RNAE and without it
 
 
 def paper_tables(board: Board) -> Iterator[Table]:
     for baseline, rows in board.groups():
-        yield paper_table(board, baseline, rows)
+        yield from group_tables(board, baseline, rows)
         yield from success_tables(board, rows)
     yield from standing_tables(board)
 
 
-def paper_table(board: Board, baseline: str, rows: list[Row]) -> Table:
+def group_tables(board: Board, baseline: str, rows: list[Row]) -> Iterator[Table]:
     ranking = board.ranking[0]
-    others = [name for name in board.columns if name != ranking]
-    columns = [ranking, *(others if len(others) < _MOST_THREATS else ())]
-    ratios: list[Measure] = (
-        ["nae", "rnae"] if board.has_mce or board.ranking[1] == "nae" else ["rnae"]
-    )
+    columns = [ranking, *(name for name in board.columns if name != ranking)]
+    beside = len(columns) if len(columns) <= _BESIDE_RATIOS else 1
+    yield _ranking_table(board, baseline, rows, columns[:beside])
+    for part in batched(columns[beside:], _ALONE, strict=False):
+        table = _accuracy_table(board, rows, part)
+        yield replace(table, title=_caption(board, rows, part, []))
+
+
+def _accuracy_table(board: Board, rows: list[Row], columns: Sequence[str]) -> Table:
     header = [wording.unit(board), "clean", *(_heading(board, name) for name in columns)]
-    for ratio in ratios:
-        header += [wording.measure_name(board, ranking, ratio), "interval"]
+    keys = ["clean", *(f"{name}:accuracy" for name in columns)]
     cells = [
-        [
-            row["name"],
-            _with_spread(row, "clean"),
-            *(_with_spread(row, f"{name}:accuracy") for name in columns),
-            *(cell for ratio in ratios for cell in with_interval(row, ranking, ratio)),
-        ]
+        [row["name"] + "†" * (not row["rank"]), *(_with_spread(row, key) for key in keys)]
         for row in rows
     ]
-    for line, row in zip(cells, rows, strict=True):
-        line[0] += "" if row["rank"] else "†"
-    contests: dict[int, tuple[str, Measure]] = {1: (ranking, "clean_gap")}
+    contests: dict[int, tuple[str, Measure]] = {1: (board.ranking[0], "clean_gap")}
     contests |= {2 + at: (name, "gap") for at, name in enumerate(columns)}
-    contests |= {2 + len(columns) + 2 * at: (ranking, ratio) for at, ratio in enumerate(ratios)}
+    notes = ["† Not ranked."] * any(not row["rank"] for row in rows)
+    return Table("", header, cells, notes, bold=_bold(board, rows, contests))
+
+
+def _ranking_table(board: Board, baseline: str, rows: list[Row], columns: list[str]) -> Table:
+    table, (ranking, metric) = _accuracy_table(board, rows, columns), board.ranking
+    ratios: list[Measure] = ["nae", "rnae"] if board.has_mce or metric == "nae" else ["rnae"]
+    contests = {len(table.header) + 2 * at: (ranking, ratio) for at, ratio in enumerate(ratios)}
+    for ratio in ratios:
+        table.header.extend([wording.measure_name(board, ranking, ratio), "interval"])
+        for cells, row in zip(table.rows, rows, strict=True):
+            cells += with_interval(row, ranking, ratio)
+    terms = [
+        f"RNAE is the accuracy lost under {'each threat' if board.ranked[1:] else ranking}, "
+        f"divided by that which {baseline} loses; lower is better.",
+        *wording.mean_term(board),
+        *[wording.NAE] * (metric == "nae"),
+    ]
+    return replace(
+        table,
+        title=_caption(board, rows, columns, terms),
+        notes=table.notes + row_notes(board, rows) + board.notes,
+        lead=finding(board, baseline, rows),
+        bold=table.bold | _bold(board, rows, contests),
+    )
+
+
+def _bold(
+    board: Board, rows: list[Row], contests: Mapping[int, tuple[str, Measure]]
+) -> frozenset[tuple[int, int]]:
     winners = {at: _winner(board, rows, *contest) for at, contest in contests.items()}
-    bold = frozenset((row, at) for at, row in winners.items() if row is not None)
-    notes = ["† Not ranked."] * any(not row["rank"] for row in rows) + row_notes(board, rows)
-    notes += board.notes
-    caption = _caption(board, baseline, rows, columns)
-    return Table(caption, header, cells, notes, lead=finding(board, baseline, rows), bold=bold)
+    return frozenset((row, at) for at, row in winners.items() if row is not None)
 
 
 def _heading(board: Board, column: str) -> str:
@@ -75,7 +98,7 @@ def _winner(board: Board, rows: list[Row], column: str, measure: Measure) -> int
     return [row["name"] for row in rows].index(names[0])
 
 
-def _caption(board: Board, baseline: str, rows: list[Row], columns: list[str]) -> str:
+def _caption(board: Board, rows: list[Row], columns: Sequence[str], terms: list[str]) -> str:
     threats = [wording.threat_phrase(board, name) for name in columns]
     parts = [
         f"Accuracy (%) on {board.images:,} test images of {board.section.dataset}: clean, and "
@@ -86,12 +109,10 @@ def _caption(board: Board, baseline: str, rows: list[Row], columns: list[str]) -
         each = ", ".join(f"{row['name']} {row['seeds']}" for row in rows)
         seeds = f"{counts.pop()} training seeds" if len(counts) == 1 else f"training seeds ({each})"
         parts.append(f"Mean ± standard deviation over {seeds}.")
-    parts.append(
-        f"RNAE is the accuracy lost under {'each threat' if board.ranked[1:] else columns[0]}, "
-        f"divided by that which {baseline} loses; lower is better."
-    )
-    parts += wording.mean_term(board) + [wording.NAE] * (board.ranking[1] == "nae")
-    if not board.is_printed:
+    parts += terms
+    if board.is_printed:
+        parts.append("Copied from Guo et al. (2023), not measured.")
+    else:
         parts.append(wording.interval_term(board, board.comparisons))
         parts.append("Bold marks a lead over every other row that is significant at that level.")
     return " ".join(parts).removesuffix(".")

@@ -11,8 +11,10 @@ from benchmark.report.wording import levels_phrase
 from benchmark.store.outcomes import OutcomeFile, read_outcomes
 from benchmark.store.runs import FOLDERS, TRANSFER
 from benchmark.threats.methods import CURVE
+from benchmark.threats.protocol import CUSTOM, is_built_in, read_protocol
 from benchmark.threats.threat import Stage
 from benchmark.workspace.layers import Workspace
+from benchmark.zoo.cards import Origin
 
 _MASKING = "Attacks that follow the gradient miss examples. Measure with --protocol strong."
 # check: (what a failure means, what to do)
@@ -33,22 +35,31 @@ def shareable(text: str) -> str:
 
 
 def repeat_command(board: Board) -> str | None:
-    """None for figures that were copied."""
-    if board.is_printed:
+    """None for figures that were copied, and for what only Python can pass."""
+    run = board.run
+    section = next(each for each in run.sections if each.dataset == board.section.dataset)
+    origins = (entry.card.origin for entry in section.entries if entry.card)
+    if board.is_printed or run.protocol == CUSTOM or any(map(_was_in_memory, origins)):
         return None
-    run, section = board.run, board.section
     command = run.protocol if run.protocol in (TRANSFER, CURVE) else "run"
     options = {"--models": ",".join(e.name for e in section.entries), "--dataset": section.dataset}
     if command == "run":
         options |= {"--protocol": run.protocol, "--rank-by": run.rank_by}
+        if is_built_in(run.protocol):  # which may have gained a threat since
+            today = read_protocol(run.protocol)[1].threats.keys()
+            options["--only"] = ",".join(section.threats) * (section.threats.keys() < today)
     elif command == TRANSFER:
         options["--eps"] = next(iter(section.threats.values())).levels[0]
     else:
         curve = section.threats[CURVE]
         options |= {"--norm": curve.stages[0].settings["norm"], "--levels": ",".join(curve.levels)}
     options |= {"--images": str(section.images), "--seed": str(run.seed)} | run.options
-    words = [shareable(word) for pair in options.items() for word in pair if word]
+    words = [shareable(word) for pair in options.items() if pair[1] for word in pair]
     return shlex.join(["bench", command, *words])
+
+
+def _was_in_memory(origin: Origin) -> bool:
+    return not (origin.file or origin.recipe)
 
 
 def checks_table(board: Board) -> Table | None:
@@ -87,6 +98,8 @@ def provenance_tables(workspace: Workspace, board: Board) -> Iterator[Table]:
     notes += setups(workspace, board)
     if command := repeat_command(board):
         notes.append("With the same models and protocol, this command repeats the run:")
+    elif not board.is_printed:
+        notes.append("The run was made from Python objects, so no command repeats it.")
     header = ["threat", "levels", "repeats", "method"]
     yield Table("Threats and versions", header, threats, notes, verbatim=command or "")
     models, notes = [], []

@@ -27,7 +27,8 @@ def standing_tables(board: Board) -> Iterator[Table]:
         notes = [
             f"Published figures are copied, not measured here: {CREDIT}. They are the best known "
             f"on all {THEIR_IMAGES:,} test images; ours are on {board.images:,}.",
-            "Intervals are binomial, not paired and not corrected.",
+            "Places count the published entries only. Intervals are binomial (Wilson), and are "
+            "not paired or corrected.",
         ]
         if not standing.same_method:
             notes.append("Their attack is AutoAttack, which `--protocol robustbench` runs too.")

@@ -9,7 +9,7 @@ from benchmark.leaderboard.versus import Versus
 from benchmark.report import wording
 from benchmark.report.board_tables import with_interval
 from benchmark.report.boards import score_document
-from benchmark.report.findings import gap_phrase, judgement, needs
+from benchmark.report.findings import caveat, gap_phrase, judgement, needs
 from benchmark.report.output import Output
 from benchmark.report.tables import Table, counted, gap_span, number, percent
 
@@ -46,6 +46,7 @@ def _finding(pair: Versus) -> str:
         f"Under {wording.threat_phrase(pair.board, column)}, {pair.a.name} keeps "
         f"{percent(pair.row[f'{column}:accuracy'])}% accuracy, "
         f"{gap_phrase(pair.row[f'{column}:gap'], pair.b.name)}. {judgement(pair.board, pair.row)}."
+        f"{caveat(pair.board)}"
     )
 
 
@@ -58,7 +59,7 @@ def _table(pair: Versus) -> Table:
             number(100 * row[f"{column}:gap"], "+z.1f"),
             gap_span(row[f"{column}:gap_low"], row[f"{column}:gap_high"]),
             *with_interval(row, column, "rnae"),
-            row[f"{column}:verdict"],
+            wording.shown_verdict(row, column),
             percent(row[f"{column}:detectable_gap"]),
             number(row[f"{column}:detectable"], ".3f"),
             needs(board, row, column),

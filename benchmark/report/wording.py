@@ -1,11 +1,13 @@
 """The words for a board's threats, measures and verdicts, the same in every view."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 from benchmark.leaderboard.board import CORRUPTIONS, Board
 from benchmark.leaderboard.rows import Row
 from benchmark.report.tables import counted
 from benchmark.threats.levels import AMOUNT, L2, LINF, RADIUS, RELATIVE, SEVERITY, SIGMA
+from benchmark.threats.methods import CURVE, MARGIN
 from benchmark.threats.threat import Threat
 
 MARKS = {"better": "+", "worse": "!", "mixed": "~", "unsure": "?"}
@@ -15,6 +17,23 @@ VERDICTS = {
     "mixed": "RNAE and NAE point opposite ways",
     "unsure": "the difference could be chance",
     "unknown": "one side has a single training seed",
+    "unjudged": "one side failed a check",
+}
+METHOD_NAMES = {
+    "pgd": "PGD",
+    "pgd-l2": "PGD",
+    MARGIN: "margin-loss PGD",
+    CURVE: "margin-loss PGD",
+    "transfer": "transferred PGD",
+    "fgsm": "FGSM",
+    "apgd": "APGD",
+    "transfer-apgd": "transferred APGD",
+    "autoattack": "AutoAttack",
+    "square": "Square Attack",
+    "gaussian": "Gaussian noise on the 0-255 scale",
+    "salt-pepper": "salt-and-pepper noise",
+    "speckle": "speckle noise",
+    "blur": "Gaussian blur",
 }
 NAE = "NAE: a model's errors under the threat, divided by its baseline's."
 _NORMS = {LINF: "L∞", L2: "L2"}
@@ -65,9 +84,42 @@ def measure_name(board: Board, column: str, measure: str) -> str:
     return measure.upper()
 
 
+def why_not_robust(board: Board, column: str) -> str:
+    """Why accuracy under this column is no measure of robustness, if it is not."""
+    for name in board.columns[column]:
+        if board.section.threats[name].target is not None:
+            return f"{name} aims at one class only"
+        if any(name in entry.weak_attacks for entry in board.section.entries):
+            return f"{name} is far weaker than {MARGIN}"
+    return ""
+
+
 def robust_heading(board: Board, column: str) -> str:
-    threat = board.section.threats.get(column)
-    return f"robust {level_range(threat)}" if threat else "mean accuracy"
+    if not (threat := board.section.threats.get(column)):
+        return "mean accuracy"
+    return f"{'accuracy' if why_not_robust(board, column) else 'robust'} {level_range(threat)}"
+
+
+def shown_verdict(row: Row, column: str) -> str:
+    """For people. Programs get `unsure` for the first two."""
+    if row["name"] == row["baseline"]:
+        return "baseline"
+    verdict, low, detectable = (row[f"{column}:{k}"] for k in ("verdict", "rnae_low", "detectable"))
+    is_withheld = verdict == "unsure" and math.isnan(detectable) and not math.isnan(low)
+    return "unjudged" if is_withheld else str(verdict)
+
+
+def attacks_term(board: Board) -> list[str]:
+    """Of the attacks whose names leave open what they are."""
+    terms = []
+    for name, threat in board.section.threats.items():
+        stage, *others = threat.stages
+        if threat.is_attack and not others and (method := METHOD_NAMES.get(stage.method)):
+            steps = stage.settings.get("steps")
+            effort = f", {counted(steps, 'step')}" if steps else ""
+            aim = ", which aims at AutoAttack's answer" * (stage.method == MARGIN)
+            terms.append(f"{name}: {method}{effort}, ε {level_range(threat)}{aim}")
+    return [f"Attacks. {'; '.join(terms)}."] if terms else []
 
 
 def unit(board: Board) -> str:
@@ -116,8 +168,7 @@ def mean_term(board: Board) -> list[str]:
 
 def verdict_term(board: Board, rows: Iterable[Row], *, marks: bool) -> list[str]:
     """Only those that the reader will meet."""
-    rivals = [row for row in rows if row["name"] != row["baseline"]]
-    met = {row[f"{column}:verdict"] for row in rivals for column in board.columns}
+    met = {shown_verdict(row, column) for row in rows for column in board.columns}
     terms = [
         f"{verdict}{f' ({MARKS[verdict]})' if marks and verdict in MARKS else ''}: {meaning}"
         for verdict, meaning in VERDICTS.items()
@@ -129,7 +180,8 @@ def verdict_term(board: Board, rows: Iterable[Row], *, marks: bool) -> list[str]
 def legend(board: Board, *, details: bool) -> list[str]:
     others = not details and len(board.columns) > 1
     over = "levels and seeds" if board.by_family else "levels"
-    accuracy = f"Accuracy is in %; robust is the mean over the ranking threat's {over}."
+    heading = robust_heading(board, board.ranking[0]).split()[0]
+    accuracy = f"Accuracy is in %; {heading} is the mean over the ranking threat's {over}."
     is_mean = board.ranking[0] not in board.section.threats
     if details or is_mean:
         accuracy = "Accuracy is in %."
@@ -140,7 +192,7 @@ def legend(board: Board, *, details: bool) -> list[str]:
         accuracy + (" Each threat's column shows its RNAE." if others else ""),
         rnae_term(board),
     ]
-    terms += [NAE] * bool(shows_nae) + mean_term(board)
+    terms += [NAE] * bool(shows_nae) + mean_term(board) + attacks_term(board)
     if board.is_printed or not board.comparisons:
         return terms
     verdicts = verdict_term(board, board.records, marks=others)

@@ -17,6 +17,7 @@ PROTOCOLS = Path(__file__).with_name("protocols")
 MEAN = "mean"  # to rank by the mean over all threats, unless one has this name
 METRICS = ("rnae", "nae", "accuracy")
 _LEVEL_WORDS = ("eps", "epsilon", "sigma", "amount", "level")
+CUSTOM = "custom"  # what boards call a protocol that was passed as a dict
 
 
 class Protocol(Record):
@@ -61,7 +62,7 @@ class Protocol(Record):
 def read_protocol(name: str | Path | Mapping[str, Any]) -> tuple[str, Protocol]:
     """The protocol and the name that boards show: a file keeps its suffix, to differ from ours."""
     if isinstance(name, Mapping):
-        return "custom", Protocol.checked(name)
+        return CUSTOM, Protocol.checked(name)
     return Path(name).name, Protocol.built_in_or_file(name, PROTOCOLS)
 
 
