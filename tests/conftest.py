@@ -14,6 +14,9 @@ from benchmark.datasets.corrupted import DOWNLOADS
 from benchmark.workspace.layers import Workspace
 
 CIFAR = os.environ.get("BENCH_DATA") and Path(os.environ["BENCH_DATA"]).resolve()
+if "PYTEST_XDIST_WORKER" in os.environ:  # each has one core, as have the commands that it starts
+    os.environ["OMP_NUM_THREADS"] = "1"
+    torch.set_num_threads(1)
 
 
 @pytest.fixture(autouse=True)

@@ -123,6 +123,24 @@ def test_each_stage_of_a_worst_case_gets_only_the_survivors(monkeypatch):
     assert (both <= alone).all() and both.sum() < alone.sum()
 
 
+def test_a_later_attack_goes_down_the_levels_and_loses_nothing(monkeypatch):
+    net, (pixels, labels), levels = trained_net(), digits(), [0.02, 0.05, 0.1]
+    feeble = {"method": "pgd", "steps": 1, "reach": 0.01, "random_start": False}
+    attacked, attack_pool = [], pools.attack_pool
+
+    def watched(stage, state, *rest):
+        attacked.extend([stage.method] * len(state.labels))
+        attack_pool(stage, state, *rest)
+
+    monkeypatch.setattr(pools, "attack_pool", watched)
+    upwards = robust(net, pixels, labels, method="fgsm", levels=levels)
+    cost, attacked[:] = len(attacked), []
+    assert torch.equal(
+        robust(net, pixels, labels, worst_of=[feeble, "fgsm"], levels=levels), upwards
+    )
+    assert attacked.count("fgsm") < 0.7 * cost
+
+
 @pytest.mark.parametrize("bad", [0.5 + 0.11, 1.01, -0.01, float("nan")])
 def test_an_invalid_example_does_not_count(bad):
     always_wrong = Wrapped(nn.Flatten(), after=lambda x: x[:, :2] * 0 + torch.tensor([0.0, 9.0]))

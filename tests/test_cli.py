@@ -26,15 +26,16 @@ def test_reading_never_imports_torch(command):
 
 def test_every_command_has_help(bench):
     for command in app.registered_commands:
-        assert "Usage" in bench(command.callback.__name__.replace("_", "-"), "--help").stdout
+        name = command.name or command.callback.__name__.replace("_", "-")
+        assert "Usage" in bench(name, "--help").stdout
 
 
 def test_all_measures_digits_and_shows_cifar_from_the_store(bench):
     result = bench("run --models all --images 30 --format json")
     cifar, digits = json.loads(result.stdout)["boards"]
     assert (cifar["dataset"], cifar["measured_units"]) == ("cifar10", 0)
-    assert (digits["dataset"], digits["measured_units"], len(digits["models"])) == ("digits", 30, 6)
-    assert "digits: 30 units measured now" in result.stderr
+    assert (digits["dataset"], digits["measured_units"], len(digits["models"])) == ("digits", 24, 6)
+    assert "digits: 24 units measured now, 6 reused" in result.stderr
     assert {"dataset", "protocol", "images", "rank_by", "models"} <= cifar.keys()
     for model in cifar["models"] + digits["models"]:
         assert {"name", "baseline", "rank", "clean", "notes", "threats"} <= model.keys()

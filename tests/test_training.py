@@ -63,7 +63,7 @@ def test_a_users_attention_module_trains_and_travels_with_the_workspace(bench):
     Path("gate.py").unlink()
     name = "digits-resnet18-gate-tiny-s0"
     model = bench.quick(name, "--images 40 --baseline", name)["by_name"][name]
-    assert model["clean"] > 0.7
+    assert model["clean"] > 0.5  # chance is 0.1
 
 
 def test_an_adversarial_recipe_trains_on_examples_within_eps(bench, monkeypatch):

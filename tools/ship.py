@@ -20,8 +20,11 @@ from benchmark.running.run import manifest
 from benchmark.store.checks import checks_folder
 from benchmark.store.outcomes import outcome_folder
 from benchmark.store.runs import FOLDER, LATEST, ZOO, read_run
+from benchmark.threats.methods import MARGIN
 from benchmark.workspace.layers import SHIPPED_LIST, SHIPPED_ROOT, Workspace
 from benchmark.zoo.catalog import read_zoo
+
+DIGITS = "digits-*"
 
 
 def zoo_files(workspace: Workspace, new: list[str]) -> set[str]:
@@ -46,6 +49,19 @@ def zoo_files(workspace: Workspace, new: list[str]) -> set[str]:
         files.add(f"{folder}/{max(path.name for path in workspace.files(folder, '.json'))}")
     manifest(request, [plan]).write(SHIPPED_ROOT / FOLDER / f"{ZOO}.json")
     return files
+
+
+def margin_files(workspace: Workspace) -> set[str]:
+    """The digits models are measured by the user, but for their slowest threat."""
+    (plan,) = make_plans(Request(workspace=workspace, models=DIGITS, only=MARGIN))
+    shipped = [model for model in plan.models.values() if model.model.shipped]
+    if any(map(plan.pending, shipped)):
+        raise BenchError(f"First run: bench run --models '{DIGITS}' --only {MARGIN}")
+    return {
+        f"{outcome_folder(model.keys[MARGIN])}/{file}"
+        for model in shipped
+        for file in model.files[MARGIN].values()
+    }
 
 
 def run_files(workspace: Workspace, name: str) -> set[str]:
@@ -77,7 +93,9 @@ def ship(models: list[str], runs: list[str]) -> None:
     cards, named_runs = (f"models/{m}.toml" for m in models), (f"{FOLDER}/{r}.json" for r in runs)
     require_safe_to_pull([*cards, *named_runs], SHIPPED_ROOT)
     files = zoo_files(workspace, models).union(
-        *(run_files(workspace, name) for name in (ZOO, *runs)), listing.read_text().split()
+        margin_files(workspace),
+        *(run_files(workspace, name) for name in (ZOO, *runs)),
+        listing.read_text().split(),
     )
     listing.write_text("".join(f"{file}\n" for file in sorted(files)))
     stage = ["git", "add", "--force", "--pathspec-from-file=-"]

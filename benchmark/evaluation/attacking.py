@@ -15,7 +15,7 @@ from benchmark.hardware.determinism import seeded
 from benchmark.messages.console import say
 from benchmark.messages.errors import BenchError
 from benchmark.speed.clean_gradients import CleanGradients
-from benchmark.threats.methods import CURVE, MARGIN
+from benchmark.threats.methods import CURVE, MARGIN, METHODS
 from benchmark.threats.threat import Stage, Threat
 from benchmark.workspace.hashing import seed_from
 
@@ -82,11 +82,14 @@ def survivors(
     open_cells, targets = (aim.open, aim.targets) if aim else (correct, None)
     kept = CleanGradients(torch.arange(len(labels), device=labels.device))
     # A restart goes through every level again, so that it cannot change what the ones before find.
-    for restart, level in product(range(most_runs(threat)), range(len(threat.levels))):
-        for stage, stage_seed in stages_of(threat, seed, level, restart):
-            source = sources[stage.source] if sources and stage.source else None
+    for restart, (index, stage) in product(range(most_runs(threat)), enumerate(threat.stages)):
+        source = sources[stage.source] if sources and stage.source else None
+        top_down = index > 0 and not aim and stage.method in METHODS
+        for level, pairs in _open_pairs(open_cells, top_down=top_down):
+            if (stage_seed := seeds_of(threat, seed, level, restart).get(index)) is None:
+                break
+            eps = threat.values[level]
             # Image by image, from one stream: the first images draw the same starts in any block.
-            pairs, eps = open_cells[:, level].nonzero(), threat.values[level]
             with seeded(stage_seed, prepared.device):
                 for pool, state in attack_pairs(
                     prepared, stage, pixels, labels, pairs, eps, stage_seed, source, targets, kept
@@ -102,15 +105,29 @@ def survivors(
     return correct
 
 
+def _open_pairs(open_cells: Tensor, *, top_down: bool) -> Iterator[tuple[int, Tensor]]:
+    """Each level with its (image, repeat) pairs. The caller closes cells as it goes.
+
+    Top down, an image is attacked only at the highest level that it has withstood so far, and lower
+    only if it falls there: what fails in a large ball is not worth trying in a smaller one.
+    """
+    levels = range(open_cells.shape[1])
+    for level in reversed(levels) if top_down else levels:
+        due = open_cells[:, level]
+        yield level, (due & ~open_cells[:, level + 1 :].any(1) if top_down else due).nonzero()
+
+
 def most_runs(threat: Threat) -> int:
     return max(stage.restarts or 1 for stage in threat.stages)
 
 
-def stages_of(threat: Threat, seed: int, level: int, restart: int) -> Iterator[tuple[Stage, int]]:
-    """Those that take part in this restart, each with its seed."""
-    for index, stage in enumerate(threat.stages):
-        if restart < (stage.restarts or 1):
-            yield stage, seed_from(seed, level, index, *([restart] if restart else []))
+def seeds_of(threat: Threat, seed: int, level: int, restart: int) -> dict[int, int]:
+    """By the index of each stage that takes part in this restart."""
+    return {
+        index: seed_from(seed, level, index, *([restart] if restart else []))
+        for index, stage in enumerate(threat.stages)
+        if restart < (stage.restarts or 1)
+    }
 
 
 def _in_every_cell(by_image: Tensor, threat: Threat) -> Tensor:

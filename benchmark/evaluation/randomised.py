@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from benchmark.classifiers.gradients import margins_of
-from benchmark.evaluation.attacking import BallCount, OnFooled, most_runs, stages_of
+from benchmark.evaluation.attacking import BallCount, OnFooled, most_runs, seeds_of
 from benchmark.evaluation.isolation import all_seeded
 from benchmark.evaluation.pools import attack_pairs
 from benchmark.evaluation.prepared_model import PreparedModel
@@ -74,7 +74,10 @@ def shares_under_attack(
         reported = torch.zeros_like(selection.open)
         for level, eps in enumerate(threat.values):
             for restart in range(most_runs(threat)):
-                for stage, own_seed in stages_of(threat, seed_from(seed, repeat), level, restart):
+                for at, own_seed in seeds_of(
+                    threat, seed_from(seed, repeat), level, restart
+                ).items():
+                    stage = threat.stages[at]
                     source = sources[stage.source] if sources and stage.source else None
                     pairs = selection.open[:, None].nonzero()
                     with all_seeded(own_seed, prepared.device):

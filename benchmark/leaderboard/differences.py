@@ -24,7 +24,7 @@ def board_differences(pair: BoardPair) -> Iterator[str]:
     if not pair.same_data:
         yield "the images or labels differ, so nothing is comparable."
     elif not pair.paired:
-        yield "a printed table has no per-image data, so changes have no intervals."
+        yield "the study's figures are copied, not measured, so changes have no intervals."
     if old.images != new.images:
         shared = f"; both are cut to the first {pair.new.images:,}" if pair.paired else ""
         yield f"{old.images:,} images against {new.images:,}{shared}."

@@ -62,12 +62,12 @@ def art_pgd(model, pixels, labels, eps, steps, reach, batch):
     return torch.from_numpy(examples).to(pixels)
 
 
-def under_pgd(model, pixels, labels, threat, batch=128, library=torchattacks_pgd):
+def under_pgd(model, pixels, labels, threat, batch=128):
     """Accuracy at each level, averaged over the repeats."""
     steps, reach = (threat.stages[0].settings[key] for key in ("steps", "reach"))
 
     def once(eps):
-        examples = library(model, pixels, labels, eps, steps, reach, batch)
+        examples = torchattacks_pgd(model, pixels, labels, eps, steps, reach, batch)
         return accuracy(model, examples, labels, batch)
 
     return [np.mean([once(eps) for _ in range(threat.repeats)]) for eps in threat.values]

@@ -18,6 +18,7 @@ from benchmark.threats.protocol import read_protocol
 from benchmark.workspace.layers import Workspace
 
 THREATS = read_protocol("standard")[1].for_dataset("cifar10")
+THREATS |= read_protocol("robustbench")[1].for_dataset("cifar10")
 BATCHES = {"cpu": (32, 64, 128, 256, 512), "cuda": (512, 1024, 2048, 4096)}
 WARM_UP_STEPS = 3
 
@@ -31,9 +32,8 @@ def timed(work):
     return time.perf_counter() - started, result
 
 
-def our_device(bfloat16=True, **changes):
-    device = replace(choose_device(str(plain.device())), **changes)
-    return device if bfloat16 else replace(device, precision=torch.float32)
+def our_device(**changes):
+    return replace(choose_device(str(plain.device())), **changes)
 
 
 def ours(model, threats, images, part, keep_memory=True, **device):
@@ -64,38 +64,63 @@ def ours(model, threats, images, part, keep_memory=True, **device):
     return {name: dict(zip(keys, timing, strict=True)) for name, timing in timings.items()}
 
 
-def libraries(model, threats, images, part, batch=None):
-    """torchattacks on `part` of the images and one repeat, and ART on one level of that.
+def best_batch(network, pixels, labels, sizes):
+    def per_gradient(size):
+        arguments, steps = (network, pixels[:size], labels[:size], 2 / 255), 2 * sizes[-1] // size
+        plain.torchattacks_pgd(*arguments, 1, 1, size)
+        return timed(lambda: plain.torchattacks_pgd(*arguments, steps, 1, size))[0] / (size * steps)
 
-    Neither stops early, so every image, level and repeat costs the same, and times scale up.
+    return min(sizes, key=per_gradient)
+
+
+def libraries(model, threats, images, part):
+    """torchattacks on `part` of the images and one repeat.
+
+    It never stops early, so every image and repeat costs the same, and times scale up.
     """
     sizes = BATCHES[plain.device().type]
     network, (pixels, labels) = plain.float32_model(model), plain.first_images(max(*sizes, part))
-
-    def per_gradient(library, size, steps):
-        arguments = (network, pixels[:size], labels[:size], 2 / 255)
-        library(*arguments, 1, 1, size)
-        return timed(lambda: library(*arguments, steps, 1, size))[0] / (size * steps)
-
-    if batch is None:
-        pgd = plain.torchattacks_pgd
-        batch = min(sizes, key=lambda size: per_gradient(pgd, size, 2 * sizes[-1] // size))
-    part = -(-part // batch) * batch if images > part else part
-    results = {"batch": batch, "part": part}
-    per_gradient(plain.torchattacks_pgd, batch, 1)
+    batch = best_batch(network, pixels, labels, sizes)
+    results = {"part": (part := -(-part // batch) * batch)}
     for name in threats:
-        threat = THREATS[name]
-        run = threat.model_copy(update={"repeats": 1}) if images > part else threat
-        arguments = (network, pixels[:part], labels[:part], run, batch)
-        seconds, accuracy = timed(lambda a=arguments: plain.under_pgd(*a))
-        scale = images / part * threat.repeats / run.repeats
+        once = THREATS[name].model_copy(update={"repeats": 1})
+        arguments = (network, pixels[:part], labels[:part], once, batch)
+        seconds, accuracy = timed(partial(plain.under_pgd, *arguments))
+        scale = images / part * THREATS[name].repeats
         results[name] = {"seconds": seconds * scale, "accuracy": accuracy}
-    art = per_gradient(plain.art_pgd, batch, 10)
-    for name in threats:
-        threat = THREATS[name]
-        gradients = len(threat.levels) * threat.repeats * threat.stages[0].settings["steps"]
-        results[name]["art_seconds"] = art * gradients * images
     return results
+
+
+def autoattack(model, images):
+    import pyautoattack
+
+    network, (pixels, labels) = plain.float32_model(model), plain.first_images(images)
+    attack = pyautoattack.AutoAttack(network, eps=8 / 255, seed=0, device=plain.device())
+    seconds, (examples, _) = timed(lambda: attack.run_standard_evaluation(pixels, labels))
+    return {"seconds": seconds, "accuracy": [plain.accuracy(network, examples, labels)]}
+
+
+def at_224_pixels(model, images):
+    """Both sides, on enlarged CIFAR-10 images with the model's own labels. Ours has its checks."""
+    import timm
+
+    from benchmark import api
+    from benchmark.classifiers.classifier import Classifier
+
+    network = timm.create_model(model, pretrained=True).eval().to(plain.device())
+    scaling = {key: network.pretrained_cfg[key] for key in ("mean", "std")}
+    whole = Classifier(network, **scaling).to(plain.device()).eval()
+    pixels = torch.nn.functional.interpolate(plain.first_images(images)[0], 224, mode="bilinear")
+    with torch.no_grad():
+        labels = torch.cat([whole(part).argmax(1) for part in pixels.split(16)])
+    batch = best_batch(whole, pixels, labels, (4, 8, 16))
+    part = pixels[:16], labels[:16]
+    seconds, accuracy = timed(lambda: plain.under_pgd(whole, *part, THREATS["pgd"], batch))
+    theirs = {"seconds": seconds * images / 16, "accuracy": accuracy}
+    job = {"dataset": (pixels.cpu(), labels.cpu()), "only": "pgd", "device": str(plain.device())}
+    seconds, _ = timed(lambda: api.run(network, levels=THREATS["pgd"].levels, **job, **scaling))
+    outcomes = api.outcomes().filter(like="pgd:")[:16]
+    return {"seconds": seconds, "accuracy": outcomes.mean().tolist()}, theirs
 
 
 def plain_extras(model, images):
@@ -114,20 +139,14 @@ def plain_extras(model, images):
     return {"noise": timed(work)[0], "cross_check": timed(cross_check)[0]}
 
 
-def through_api(**options):
-    from benchmark import api
-
-    return timed(lambda: api.run(fresh=True, **options))[0]
-
-
-def our_epoch(model, bfloat16=True):
+def our_epoch(model):
     from benchmark.datasets.built_in import BUILT_IN
     from benchmark.training import loop
     from benchmark.training.augment import Batches
     from benchmark.training.recipe import RECIPES, Recipe
 
     images = BUILT_IN["cifar10"].open(Path(os.environ["BENCH_DATA"]), True)
-    recipe, device = Recipe.built_in_or_file("compact", RECIPES), our_device(bfloat16)
+    recipe, device = Recipe.built_in_or_file("compact", RECIPES), our_device()
     batches = Batches(images, recipe, device)
     with tempfile.TemporaryDirectory() as scratch:
         options = {"name": model, "seed": 0, "state_file": Path(scratch, "state")}
