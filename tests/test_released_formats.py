@@ -27,5 +27,7 @@ def test_it_opens_whole_and_its_outcomes_are_reused(bench, fixture):
         assert len(board["models"]) == len(models)
     assert bench.quick("second", "--images 60 --name kept")["measured_units"] == 0
     assert bench.quick("second", "--dataset few")["measured_units"] == 0
+    for card in Path("models").glob("*.toml"):  # each still builds, and computes what it did
+        assert bench.quick(card.stem, "--images 10 --fresh")["by_name"][card.stem]["rank"]
     again = bench.quick("second", "--images 60 --fresh")["by_name"]["second"]
     assert again["clean"] == pytest.approx(expected["kept"]["second"]["clean"])
