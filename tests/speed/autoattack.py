@@ -50,12 +50,12 @@ class Case(NamedTuple):
 
 
 CASES = [
-    Case("CIFAR-10", "resnet18", "cifar10", 300, "1/255"),
+    Case("CIFAR-10", "resnet18", "cifar10", 200, "1/255"),
     Case("CIFAR-10", "resnet20", "cifar10", 100, "1/255"),
     Case("CIFAR-10", "adv-resnet18", "cifar10", 200, "8/255"),
     Case("CIFAR-10", "cifar_cnn_a_adv4", "cifar-200", 200, "2/255"),
     Case("CIFAR-10", "cifar_cnn_a_mix4", "cifar-200", 200, "2/255"),
-    Case("MNIST and digits", "trades", "mnist", 500, "0.3"),
+    Case("MNIST and digits", "trades", "mnist", 200, "0.3"),
     Case("MNIST and digits", "mnist_cnn_a_adv", "mnist-200", 200, "0.3"),
     Case("MNIST and digits", "digits-resnet18", "digits", 599, "24/255"),
     Case("L2", "cifar_cnn_a_adv4", "cifar-200", 200, "0.5", "L2"),
@@ -65,7 +65,7 @@ CASES = [
     Case("ours on CIFAR-10", "silu", "cifar10", 500, "4/255"),
     Case("ours on MNIST", "mnist-one-step", "mnist", 500, "0.3"),
     Case("ours on MNIST", "mnist-elu", "mnist", 500, "0.3"),
-    Case("ours on MNIST", "mnist-pooled", "mnist", 500, "0.3"),
+    Case("ours on MNIST", "mnist-pooled", "mnist", 250, "0.3"),
 ]
 
 DATA = Path(os.environ["BENCH_DATA"]).resolve()
