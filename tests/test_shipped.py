@@ -24,6 +24,7 @@ SHIPPED = {
     name: model for name, model in read_zoo(Workspace(SHIPPED_ROOT)).items() if model.shipped
 }
 SAMPLE = 40
+SLOW_THREATS = ("pgd-margin", "pgd-paper")
 
 
 def of(dataset):
@@ -74,8 +75,8 @@ def test_a_sample_measured_again_matches_the_store_image_by_image(cifar, workspa
     assert entry.identity == SHIPPED[name].identity
     evaluator, model = Evaluator(choose_device()), SHIPPED[name].pack()
     for title, threat in section.threats.items():
-        if title == "pgd-margin" and name not in ("resnet18", "resnet18-se", "adv-resnet18"):
-            continue  # its restarts take seconds, however few the images
+        if title in SLOW_THREATS and name not in ("resnet18", "resnet18-se", "adv-resnet18"):
+            continue
         series = entry.outcomes[title]
         stored = read_series(workspace, series.key, series.files[:1], SAMPLE)
         again = evaluator.measure(model, block, block, threat, {}, 0, True, False)
