@@ -114,6 +114,13 @@ def test_a_change_that_no_file_shows_is_caught_by_the_outputs(monkeypatch, store
     assert work["stored"].tolist() == [0, 0]
 
 
+def test_a_model_that_opens_nothing_in_the_current_folder_stays_in_the_callers(monkeypatch):
+    register(top="os.environ.get('MARK') and open('mark', 'w').close()")
+    monkeypatch.setenv("MARK", "1")
+    api.load("m", workspace="ws")
+    assert Path("mark").exists()
+
+
 def test_a_model_that_writes_a_log_and_reads_through_compiled_code():
     Path("logs").mkdir()
     safetensors.torch.save_file({"shift": torch.tensor(0.01)}, "shift.safetensors")

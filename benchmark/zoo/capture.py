@@ -60,9 +60,8 @@ def capture[T](
     assert copy.root
     kept = {path for path in files if copy.root / path.relative_to(root) in seen_again.files}
     outside = {path for path in seen_again.files if not path.is_relative_to(copy.root)}
-    if not seen_again.uses_cwd and all(_below(home, kept)):
-        anchors = [home, home]
-    final, _ = _copied(kept | logs, *anchors)
+    needs_cwd = seen_again.uses_cwd or not all(_below(home, kept))
+    final, _ = _copied(kept | logs, home, anchors[1] if needs_cwd else None)
 
     late = (ast.walk(node) for node in nodes if isinstance(node, ast.FunctionDef))
     own = {"", *(name.partition(".")[0] for name in in_place.modules)}
@@ -93,12 +92,13 @@ def _note_named(seen: Observation, sandbox: Sandbox, named: object) -> None:
             seen.note(text if Path(text).is_file() else str(sandbox.home / text))
 
 
-def _copied(files: Collection[Path], home: Path, cwd: Path) -> tuple[Captured, Path]:
+def _copied(files: Collection[Path], home: Path, cwd: Path | None) -> tuple[Captured, Path]:
     """The files keep their places towards each other. Also gives the folder that holds them all."""
-    root = Path(os.path.commonpath([home, cwd, *(path.parent for path in files)]))
+    root = Path(os.path.commonpath([home, cwd or home, *(path.parent for path in files)]))
     code = {path.relative_to(root).as_posix(): _content(path) for path in sorted(files)}
     layout = CodeLayout(
-        home=home.relative_to(root).as_posix(), cwd=cwd.relative_to(root).as_posix()
+        home=home.relative_to(root).as_posix(),
+        cwd=cwd.relative_to(root).as_posix() if cwd else None,
     )
     return Captured(code, layout), root
 

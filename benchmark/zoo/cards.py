@@ -63,7 +63,7 @@ class CodeLayout(Record):
     """Folders within the copy of a model's files."""
 
     home: Literal["."] | InnerPath  # from which it is imported
-    cwd: Literal["."] | InnerPath
+    cwd: Literal["."] | InnerPath | None = None  # where it runs, if it uses the current folder
     needed_when_run: bool = False  # its forward pass opens or imports some of them
 
 

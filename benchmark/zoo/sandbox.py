@@ -44,7 +44,8 @@ class Sandbox:
     def of_copy(cls, code: Mapping[str, bytes], layout: CodeLayout | None) -> Self:
         """In a temporary folder, so that what was hashed is what runs."""
         root = Path(tempfile.mkdtemp(prefix=CODE_FOLDER_PREFIX)).resolve()
-        home, cwd = (root / layout.home, root / layout.cwd) if layout else (root, None)
+        home = root / layout.home if layout else root
+        cwd = root / layout.cwd if layout and layout.cwd else None
         for folder in (home, cwd or root, *((root / name).parent for name in code)):
             folder.mkdir(parents=True, exist_ok=True)
         for name, content in code.items():
@@ -72,8 +73,7 @@ class Sandbox:
                 setattr(sys, name, value)
             stack.enter_context(self._own_modules())
             stack.enter_context(redirect_stdout(sys.stderr))  # results own standard output
-            if self.cwd:
-                stack.enter_context(chdir(self.cwd))
+            stack.enter_context(chdir(self.cwd or "."))  # which also undoes the code's own chdir
             for patch in self.patches:
                 patch.apply()
                 stack.callback(patch.undo)
