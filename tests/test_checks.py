@@ -11,6 +11,7 @@ from torch import nn
 from benchmark import api
 from benchmark.evaluation import evaluator
 from benchmark.evaluation.evaluator import Evaluator
+from benchmark.evaluation.finite_differences import Slopes
 
 VARIANTS = """
 class Rounded(Net):
@@ -161,3 +162,18 @@ def test_under_strong_a_masking_model_that_is_its_own_baseline_does_not_win():
     both = api.run({"rounded": rounded, "twin": trained_net()}, baseline="rounded", **options)
     assert both.set_index("name")["rank"].to_dict() == {"twin": 1, "rounded": 2}
     assert api.run({"rounded": rounded}, baseline="rounded", **options)["rank"].isna().all()
+
+
+@pytest.mark.parametrize("is_honest", [True, False])
+def test_a_model_that_is_rough_from_kinks_is_judged_by_its_gradient(is_honest):
+    def bent(x):
+        return x.abs() if is_honest else x + (x.abs() - x).detach()
+
+    hidden = Wrapped(
+        nn.Sequential(nn.Flatten(), nn.Linear(192, 500, bias=False)), lambda x: x - 0.5, bent
+    )
+    net, pixels = nn.Sequential(hidden, nn.Linear(500, 10)), 0.5 + 5e-5 * torch.randn(20, 3, 8, 8)
+    net[1].bias.data /= 1e3
+    labels = net(pixels).argmax(1)
+    false = Slopes(prepare(net, pixels, labels), pixels, labels).belie_the_gradient()
+    assert not false.any() if is_honest else false.sum() > 15

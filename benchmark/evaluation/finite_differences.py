@@ -20,6 +20,9 @@ ALLOWED, PER_ROUGHNESS = 0.02, 3
 # The right length hangs on the stairs, so one that agrees is enough.
 STAIRCASE = 0.1
 PATHS, PATH_POINTS, ALLOWED_ON_PATHS = (0.01, 0.03, 0.08, 0.2), 4, 0.03
+# A deep network on large images can be as rough from kinks alone. Then its gradient, summed along
+# the short step, does give the change, which a few images show.
+KINK_IMAGES = 8
 
 SCREENED_DRAWS = 64
 
@@ -45,12 +48,16 @@ class Slopes:
         error, roughness = _apart(claimed, ahead - behind), _apart(ahead, -behind)
         usual = roughness.mean(1, keepdim=True)  # one image's may be low by chance
         false = (error > ALLOWED + PER_ROUGHNESS * roughness.maximum(usual)).any(0)
-        if usual[0] <= STAIRCASE:
+        if usual[0] <= STAIRCASE or self._has_only_kinks():
             return false
         for length in PATHS:
             if (on_paths := self._error_on_paths(length)).median() <= ALLOWED_ON_PATHS:
                 return false
         return false | (on_paths > ALLOWED_ON_PATHS)
+
+    def _has_only_kinks(self) -> bool:
+        few = Slopes(self.prepared, self.pixels[:KINK_IMAGES], self.labels[:KINK_IMAGES])
+        return bool(few._error_on_paths(STEPS[0]).median() <= ALLOWED_ON_PATHS)
 
     def _error_on_paths(self, length: float) -> Tensor:
         claimed, measured = [], []

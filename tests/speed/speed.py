@@ -107,7 +107,9 @@ def whole():
 
 def large():
     job = {"model": TIMM_MODEL, "images": 2 * FEW}
-    yield attack_row(f"pgd, {TIMM_MODEL}, 224 pixels", *side("at_224_pixels", **job))
+    mine, theirs, with_checks = side("at_224_pixels", **job)
+    yield attack_row(f"pgd, timm's {TIMM_MODEL}, {2 * FEW} images of 224 pixels", mine, theirs)
+    yield row("The same, with the checks", with_checks, theirs["seconds"])
 
 
 def robustbench():
