@@ -172,8 +172,10 @@ def test_a_model_that_is_rough_from_kinks_is_judged_by_its_gradient(is_honest):
     hidden = Wrapped(
         nn.Sequential(nn.Flatten(), nn.Linear(192, 500, bias=False)), lambda x: x - 0.5, bent
     )
-    net, pixels = nn.Sequential(hidden, nn.Linear(500, 10)), 0.5 + 5e-5 * torch.randn(20, 3, 8, 8)
-    net[1].bias.data /= 1e3
+    net, pixels = (
+        nn.Sequential(hidden, nn.Linear(500, 10, bias=False)),
+        0.5 + 2e-4 * torch.randn(20, 3, 8, 8),
+    )
     labels = net(pixels).argmax(1)
     false = Slopes(prepare(net, pixels, labels), pixels, labels).belie_the_gradient()
     assert not false.any() if is_honest else false.sum() > 15
