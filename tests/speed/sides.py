@@ -14,6 +14,8 @@ import torch
 
 from benchmark.hardware.device import choose_device
 from benchmark.running.plan import BLOCK_IMAGES
+from benchmark.store.outcomes import read_outcomes
+from benchmark.store.runs import read_run
 from benchmark.threats.protocol import read_protocol
 from benchmark.workspace.layers import Workspace
 
@@ -121,7 +123,9 @@ def at_224_pixels(model, images):
     run = partial(api.run, network, levels=THREATS["pgd"].levels, **job, **scaling)
     with_checks, board = timed(run)
     assert board["rank"].notna().all(), board["notes"].tolist()
-    seconds, _ = timed(partial(run, seed=1))  # which finds the checks stored
+    series = read_run(Workspace()).sections[0].entries[0].outcomes["pgd"]
+    units = (read_outcomes(Workspace(), series.key, file) for file in series.files)
+    seconds = sum(unit.provenance["seconds"] for unit in units)
     outcomes = api.outcomes().filter(like="pgd:")[:16]
     return {"seconds": seconds, "accuracy": outcomes.mean().tolist()}, theirs, with_checks
 
