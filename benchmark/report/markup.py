@@ -7,6 +7,7 @@ from benchmark.messages.console import printable
 from benchmark.report.tables import Table
 
 _COLOURED = ("better", "worse", "mixed")
+_ON_A_PHONE = {"verdict": " verdict", "seeds": " minor", "clean": " minor"}  # classes, by heading
 _PROSE = 40  # characters; a longer cell wraps
 
 
@@ -32,9 +33,10 @@ def to_markdown(table: Table) -> str:
 
 
 def html_grid(table: Table) -> str:
-    kinds = ["number" if numeric else "text" for numeric in table.numeric()]
-    if "verdict" in table.header:
-        kinds[table.header.index("verdict")] += " verdict"
+    kinds = [
+        ("number" if numeric else "text") + _ON_A_PHONE.get(heading, "")
+        for numeric, heading in zip(table.numeric(), table.header, strict=True)
+    ]
 
     def cell(row: int, column: int, text: str) -> str:
         verdict = f" {text}" if text in _COLOURED and table.header[column] == "verdict" else ""
