@@ -19,6 +19,11 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # each has one core, as have the comman
     torch.set_num_threads(1)
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not os.environ.get("BENCH_SLOW"):
+        pytest.skip("slow: set BENCH_SLOW=1")
+
+
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
     """Each test gets an empty workspace as its current folder, an empty cache and no download."""

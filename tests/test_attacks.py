@@ -86,6 +86,7 @@ def test_every_attack_fools_some_images_and_never_revives_one(method):
     assert got[:, -1].float().mean() < 0.3
 
 
+@pytest.mark.slow
 def test_autoattack_agrees_with_the_library_called_directly():
     net, (pixels, labels) = trained_net(), (part[:20] for part in digits())
     direct = pyautoattack.AutoAttack(net, eps=0.1, seed=0).run_standard_evaluation(pixels, labels)

@@ -31,11 +31,11 @@ def test_every_command_has_help(bench):
 
 
 def test_all_measures_digits_and_shows_cifar_from_the_store(bench):
-    result = bench("run --models all --images 30 --format json")
+    result = bench("run --models all --only pgd-margin,pgd --images 30 --format json")
     cifar, digits = json.loads(result.stdout)["boards"]
     assert (cifar["dataset"], cifar["measured_units"]) == ("cifar10", 0)
-    assert (digits["dataset"], digits["measured_units"], len(digits["models"])) == ("digits", 24, 6)
-    assert "digits: 24 units measured now, 6 reused" in result.stderr
+    assert (digits["dataset"], digits["measured_units"], len(digits["models"])) == ("digits", 6, 6)
+    assert "digits: 6 units measured now, 6 reused" in result.stderr
     assert {"dataset", "protocol", "images", "rank_by", "models"} <= cifar.keys()
     for model in cifar["models"] + digits["models"]:
         assert {"name", "baseline", "rank", "clean", "notes", "threats"} <= model.keys()

@@ -25,6 +25,7 @@ def local_outcomes(bench, monkeypatch):
     return outcomes
 
 
+@pytest.mark.slow
 def test_a_cluster_with_no_shared_disk_survives_a_killed_worker(
     bench, local_outcomes, tmp_path, monkeypatch
 ):

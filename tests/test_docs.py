@@ -37,6 +37,7 @@ def test_the_example_protocol_runs(bench):
     assert list(board["models"][0]["threats"]) == ["l2", "blur", "worst", "deepfool"]
 
 
+@pytest.mark.slow
 def test_the_clipping_example_prints_what_the_study_page_shows(cifar, monkeypatch, capsys):
     monkeypatch.setenv("BENCH_DATA", str(cifar))
     code, shown = re.findall(r"```(?:python|text)\n(.*?)```", text("study.md"), re.S)

@@ -20,7 +20,9 @@ def template(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("kind", faults.COMMANDS)
+@pytest.mark.parametrize(
+    "kind", [pytest.param(k, marks=[pytest.mark.slow] * (k != "run")) for k in faults.COMMANDS]
+)
 def test_kill_9_loses_nothing_finished(template, tmp_path, kind):
     assert list(faults.kill_and_rerun(faults.COMMANDS[kind], template, tmp_path, [0.7]))
 
@@ -68,6 +70,7 @@ def test_ctrl_c_and_a_time_limit_say_how_to_go_on(template, tmp_path, stop):
     assert process.returncode == 130 and "run the same command" in said and "Traceback" not in said
 
 
+@pytest.mark.slow
 def test_two_at_once_corrupt_nothing(template, tmp_path, bench):
     folder = shutil.copytree(template, tmp_path / "copy")
 

@@ -1,6 +1,5 @@
 """Ordinary ways to write and save a classifier. Each must compute what plain torch does."""
 
-import os
 import runpy
 import sys
 from pathlib import Path
@@ -170,7 +169,7 @@ FAMILIES = {
     "maxvit_t": (224, {}),
     "vit_b_32": (32, {"image_size": 32}),
 }
-SLOW = pytest.mark.skipif(not os.environ.get("BENCH_SLOW"), reason="large: set BENCH_SLOW=1")
+SLOW = pytest.mark.slow
 QUICK_FAMILIES = ("mnasnet0_5", "googlenet", "mobilenet_v3_small", "shufflenet_v2_x0_5")
 
 

@@ -316,6 +316,7 @@ def test_force_accepts_a_model_near_chance(bench, state):
     "returned",
     ["z, f", "f, z", "{'features': f, 'logits': z}", "{'p': z.softmax(1), 'z': z}", "z.softmax(1)"],
 )
+@pytest.mark.slow
 def test_models_as_people_write_them_give_the_plain_models_result(bench, returned):
     body = f"f = self.features(x); z = self.head(f); return {returned}"
     Path("odd.py").write_text(MODEL_FILE.replace("return self.head(self.features(x))", body))

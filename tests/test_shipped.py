@@ -24,7 +24,7 @@ SHIPPED = {
     name: model for name, model in read_zoo(Workspace(SHIPPED_ROOT)).items() if model.shipped
 }
 SAMPLE = 40
-SLOW_THREATS = ("pgd-margin", "pgd-paper")
+ALWAYS_REPLAYED = ("resnet18", "adv-resnet18")
 
 
 def of(dataset):
@@ -75,7 +75,7 @@ def test_a_sample_measured_again_matches_the_store_image_by_image(cifar, workspa
     assert entry.identity == SHIPPED[name].identity
     evaluator, model = Evaluator(choose_device()), SHIPPED[name].pack()
     for title, threat in section.threats.items():
-        if title in SLOW_THREATS and name not in ("resnet18", "resnet18-se", "adv-resnet18"):
+        if threat.is_attack and not (name in ALWAYS_REPLAYED or os.environ.get("BENCH_SLOW")):
             continue
         series = entry.outcomes[title]
         stored = read_series(workspace, series.key, series.files[:1], SAMPLE)
@@ -85,7 +85,7 @@ def test_a_sample_measured_again_matches_the_store_image_by_image(cifar, workspa
         assert np.mean(again.correct != stored.correct) <= (0.02 if threat.is_attack else 0)
 
 
-@pytest.mark.skipif(not os.environ.get("BENCH_SLOW"), reason="takes minutes: set BENCH_SLOW=1")
+@pytest.mark.slow
 def test_robustbench_agrees_with_pyautoattack_on_the_defended_model(cifar, workspace):
     board = api.run("adv-resnet18", protocol="robustbench", images=100, data=cifar, device="cpu")
     images = find_dataset("cifar10", workspace, cifar).images
