@@ -241,6 +241,7 @@ def test_every_prefix_of_a_sorted_set_is_a_fair_sample(seed):
         assert np.abs(shares - size * counts / counts.sum()).max() < 2
 
 
+@pytest.mark.slow
 def test_shipped_models_run_on_a_test_set_like_theirs_and_changes_are_noticed(bench):
     pixels, labels = (part[:60].numpy().copy() for part in digits())
     np.savez("own.npz", images=pixels, labels=labels)

@@ -121,6 +121,7 @@ def test_the_gallery_against_the_default_unrelated_baseline(setting):
         assert reason in board.loc[name, "notes"] and "`bench run" in board.loc[name, "notes"]
 
 
+@pytest.mark.slow
 def test_strong_sees_through_masking(setting):
     make, options = setting
     models = {name: UNRANKED[name][0](make()) for name in ("rounded", "detached")}

@@ -373,6 +373,7 @@ def test_library_architectures_get_the_datasets_classes(bench, arch, build):
     )
 
 
+@pytest.mark.slow
 def test_our_architecture_is_a_reference_not_a_match(bench, workspace):
     shutil.copy(read_zoo(workspace)["digits-resnet18-se"].weights_file, "w.pt")
     command = "register w.pt --name mine --arch resnet18-se --dataset digits"
