@@ -1,6 +1,5 @@
 """Models that only look robust. Each is measured like its honest twin, or left unranked."""
 
-import os
 from pathlib import Path
 from random import SystemRandom
 
@@ -85,12 +84,10 @@ UNRANKED = {
 }
 
 
-@pytest.fixture(params=["digits", "cifar10"])
+@pytest.fixture(params=["digits", pytest.param("cifar10", marks=pytest.mark.slow)])
 def setting(request):
     if request.param == "digits":
         return trained_net, {"dataset": "digits", "normalize": "none"}
-    if not os.environ.get("BENCH_SLOW"):
-        pytest.skip("takes several minutes: set BENCH_SLOW=1")
     options = {"data": request.getfixturevalue("cifar"), "normalize": "none", "images": 200}
     return lambda: load(read_zoo(Workspace())["resnet18"].pack()), options
 

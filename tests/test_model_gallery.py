@@ -169,7 +169,6 @@ FAMILIES = {
     "maxvit_t": (224, {}),
     "vit_b_32": (32, {"image_size": 32}),
 }
-SLOW = pytest.mark.slow
 QUICK_FAMILIES = ("mnasnet0_5", "googlenet", "mobilenet_v3_small", "shufflenet_v2_x0_5")
 
 
@@ -190,7 +189,8 @@ def register_torchvision(net, name, pixels, labels, **options):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
-    "name", [n if n in QUICK_FAMILIES else pytest.param(n, marks=SLOW) for n in FAMILIES]
+    "name",
+    [n if n in QUICK_FAMILIES else pytest.param(n, marks=pytest.mark.slow) for n in FAMILIES],
 )
 def test_each_torchvision_family(name):
     side, arguments = FAMILIES[name]
